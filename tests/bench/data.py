@@ -1,0 +1,155 @@
+"""The inputs: generated from fixed seeds, each when a row first asks for it."""
+
+import hashlib
+import random
+import subprocess
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+CSV_HEADER = "order_id,placed_at,customer,email,country,sku,quantity,price,status,note\n"
+COUNTRIES = ("US", "US", "US", "DE", "GB", "FR", "IN", "BR", "JP", "CA", "AU", "MX", "NL", "SE")
+STATUSES = ("delivered", "delivered", "delivered", "shipped", "pending", "returned", "cancelled")
+SYLLABLES = [start + end for start in "bdfghklmnprstvw" for end in ("a", "en", "i", "or", "u")]
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A ZIP, and its entries in order, as files in `folder`."""
+
+    path: Path
+    folder: Path
+    entries: dict[str, File]
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: entry.sha256 for name, entry in self.entries.items()}
+
+    @property
+    def unpacked_size(self) -> int:
+        return sum(entry.size for entry in self.entries.values())
+
+    def sha256_of_all(self) -> str:
+        digest = hashlib.sha256()
+        for entry in self.entries.values():
+            digest.update(entry.path.read_bytes())
+        return digest.hexdigest()
+
+
+class Data:
+    def __init__(self, folder: Path, scale: float) -> None:
+        self.folder = folder
+        self.scale = scale
+
+    def scaled(self, amount: int) -> int:
+        return max(1, round(amount * self.scale))
+
+    @cached_property
+    def small_file(self) -> File:
+        return _write(self.folder / "small.bin", _noise(4 * KIB, seed=0))
+
+    @cached_property
+    def large_file(self) -> File:
+        return _write(self.folder / "large.bin", _noise(self.scaled(GIB), seed=1))
+
+    @cached_property
+    def huge_file(self) -> File:
+        return _write(self.folder / "huge.bin", _noise(self.scaled(5 * GIB), seed=2))
+
+    @cached_property
+    def csv_zip(self) -> Archive:
+        size = self.scaled(255_000_000 // 32)
+        return self._archive("orders", 32, "csv", "-6", lambda n: _csv(size, seed=n))
+
+    @cached_property
+    def stored_zip(self) -> Archive:
+        count = self.scaled(2000)
+        return self._archive("stored", count, "bin", "-0", lambda n: _noise(4 * KIB, seed=n))
+
+    @cached_property
+    def many_zip(self) -> Archive:
+        count = self.scaled(10_000)
+        return self._archive("many", count, "csv", "-6", lambda n: _csv(KIB + n % KIB, seed=n))
+
+    @cached_property
+    def large_zip(self) -> tuple[Path, File]:
+        """A ZIP of 1 GiB, and the CSV file of 1 MiB that is in the middle of it."""
+        path = self.folder / "large.zip"
+        wanted = _write(self.folder / "wanted.csv", _csv(MIB, seed=0))
+        with zipfile.ZipFile(path, "w") as archive:
+            for n in range(1024):
+                if n == 512:
+                    archive.write(wanted.path, wanted.path.name, zipfile.ZIP_DEFLATED)
+                archive.writestr(f"other-{n:04}.bin", b"".join(_noise(self.scaled(MIB), seed=n)))
+        return path, wanted
+
+    def _archive(
+        self, name: str, count: int, kind: str, level: str, make: Callable[[int], Iterator[bytes]]
+    ) -> Archive:
+        folder, path = self.folder / name, self.folder / f"{name}.zip"
+        folder.mkdir()
+        files = (_write(folder / f"part-{n:05}.{kind}", make(n)) for n in range(count))
+        entries = {file.path.name: file for file in files}
+        names = "\n".join(entries).encode()
+        subprocess.run(["zip", "-q", level, path, "-@"], cwd=folder, input=names, check=True)
+        return Archive(path, folder, entries)
+
+
+def _write(path: Path, chunks: Iterator[bytes]) -> File:
+    digest = hashlib.sha256()
+    with path.open("wb") as file:
+        for chunk in chunks:
+            file.write(chunk)
+            digest.update(chunk)
+        return File(path, file.tell(), digest.hexdigest())
+
+
+def _noise(size: int, seed: int) -> Iterator[bytes]:
+    rng = random.Random(seed)
+    for offset in range(0, size, MIB):
+        yield rng.randbytes(min(MIB, size - offset))
+
+
+def _word(rng: random.Random) -> str:
+    return "".join(rng.choices(SYLLABLES, k=rng.randint(1, 4)))
+
+
+_VOCABULARY = [_word(random.Random(seed)) for seed in range(2000)]
+
+
+def _csv(size: int, seed: int) -> Iterator[bytes]:
+    """Orders with ids, times, names and free text, so that they deflate as real exports do."""
+    rng = random.Random(seed)
+
+    def word() -> str:
+        # Skewed as a language is: a few words are common and most are rare.
+        return _VOCABULARY[int(len(_VOCABULARY) * rng.random() ** 4)]
+
+    order = rng.randrange(10**8, 10**9)
+    placed = datetime(2024, 1, 1) + timedelta(hours=seed)
+    line = CSV_HEADER
+    while size > 0:
+        yield line.encode()
+        size -= len(line)
+        order += rng.randint(1, 3)
+        placed += timedelta(seconds=rng.randrange(20))
+        first, last = word(), word()
+        note = " ".join(word() for _ in range(rng.randrange(6)))
+        line = (
+            f"{order},{placed.isoformat()}Z,{first.title()} {last.title()},"
+            f"{first}.{last}@example.com,{rng.choice(COUNTRIES)},SKU-{rng.randrange(5000):05},"
+            f"{int(rng.expovariate(0.5)) + 1},{rng.lognormvariate(3, 1):.2f},"
+            f'{rng.choice(STATUSES)},"{note}"\n'
+        )

@@ -1,0 +1,135 @@
+"""Runs the contenders of a row in turn, measures them and has their results checked."""
+
+import hashlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+HOWDAH = "howdah"
+
+type Arguments = Sequence[str | Path]
+
+
+class BenchError(Exception):
+    """A command failed, or gave a wrong result."""
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: Arguments
+    stdin: Path = Path(os.devnull)
+
+
+class Contender:
+    """One way to do a row's work: commands that run one after another."""
+
+    def __init__(self, name: str, *commands: Command | Arguments) -> None:
+        self.name = name
+        self.commands = [c if isinstance(c, Command) else Command(c) for c in commands]
+
+
+@dataclass(frozen=True)
+class Row:
+    contenders: Sequence[Contender]
+    # How much work one run is, as (amount, unit), for the rate.
+    work: tuple[float, str] | None = None
+    # Called after each run, outside the timing; raises `BenchError`.
+    check: Callable[[], None] = lambda: None
+    # The SHA-256 of the last command's output. Only the warm-up is hashed: timed runs write to
+    # /dev/null, where no reader holds them back.
+    stdout: str | None = None
+    # Contenders that print no data, and are judged by their exit status alone.
+    silent: Sequence[str] = ()
+    max_rounds: int | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    cpu_seconds: float
+    peak_rss_kib: int
+
+
+@dataclass
+class Result:
+    name: str
+    samples: list[Sample] = field(default_factory=list)
+    failed: bool = False
+
+
+def compete(row: Row, rounds: int, reset: Callable[[], None]) -> list[Result]:
+    """A warm-up and then `rounds` rounds, interleaved so that a drift in load hits all alike."""
+    results = [Result(contender.name) for contender in row.contenders]
+    for number in range(1 + min(rounds, row.max_rounds or rounds)):
+        for contender, result in zip(row.contenders, results, strict=True):
+            if result.failed:
+                continue
+            reset()
+            os.sync()  # Or this run pays for writing back the last one's data.
+            hashed = number == 0 and contender.name not in row.silent
+            try:
+                sample = _run(contender, row.stdout if hashed else None)
+                row.check()
+            except BenchError as error:
+                print(f"bench: {contender.name}: {error}", file=sys.stderr)
+                result.failed = True
+            else:
+                if number > 0:
+                    result.samples.append(sample)
+    return results
+
+
+def _run(contender: Contender, stdout: str | None) -> Sample:
+    *first, last = contender.commands
+    samples = [*(measure(command) for command in first), measure(last, stdout)]
+    return Sample(
+        seconds=sum(sample.seconds for sample in samples),
+        cpu_seconds=sum(sample.cpu_seconds for sample in samples),
+        peak_rss_kib=max(sample.peak_rss_kib for sample in samples),
+    )
+
+
+def measure(command: Command, stdout: str | None = None) -> Sample:
+    """Run `command`, which must succeed and, if `stdout` is given, print bytes of that SHA-256."""
+    with (
+        command.stdin.open("rb") as stdin,
+        tempfile.TemporaryFile("w+", errors="replace") as stderr,
+        tempfile.NamedTemporaryFile("r") as peak_rss,
+    ):
+        started = time.perf_counter()
+        # A child's peak RSS starts from its parent's, so the parent must be smaller than Python.
+        process = subprocess.Popen(
+            ["gnu-time", "--format=%M", f"--output={peak_rss.name}", *command.arguments],
+            stdin=stdin,
+            stdout=subprocess.PIPE if stdout else subprocess.DEVNULL,
+            stderr=stderr,
+            process_group=0,
+        )
+        digest = hashlib.sha256()
+        try:
+            if process.stdout:
+                with process.stdout:
+                    while chunk := process.stdout.read(1 << 20):
+                        digest.update(chunk)
+            _, status, usage = os.wait4(process.pid, 0)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+
+        line = " ".join(map(str, command.arguments))
+        if process.returncode != 0:
+            stderr.seek(0)
+            raise BenchError(f"`{line}` exited with {process.returncode}\n{stderr.read()[-2000:]}")
+        if stdout and digest.hexdigest() != stdout:
+            raise BenchError(f"`{line}` printed the wrong bytes")
+        return Sample(seconds, usage.ru_utime + usage.ru_stime, int(peak_rss.read()))

@@ -1,0 +1,176 @@
+"""The work that is timed, and how each tool does it best."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from .data import MIB, Archive, File
+from .harness import HOWDAH, Arguments, Command, Contender, Row
+from .stage import Stage
+
+LINE_BYTES = 100
+
+
+def bulk_fs(stage: Stage, *arguments: str | Path) -> Arguments:
+    """`hadoop fs` for large files, where its default buffer of 4 KiB costs it CPU."""
+    return [stage.hadoop, "fs", f"-Dio.file.buffer.size={MIB}", *arguments]
+
+
+def write(stage: Stage, file: File, *, peers: bool = True) -> Row:
+    url = f"{stage.hdfs_out}/file"
+    rclone = ("rclone", "copyto", "--no-check-dest", file.path, stage.remote(url))
+    contenders = [
+        Contender(HOWDAH, Command([stage.howdah, "write", url], stdin=file.path)),
+        Contender("hadoop fs -put", bulk_fs(stage, "-put", "-f", file.path, url)),
+        Contender("rclone copyto", rclone),
+    ]
+    return Row(
+        contenders if peers else contenders[:1],
+        work=(file.size / MIB, "MiB") if file.size >= MIB else None,
+        check=lambda: stage.check_hdfs_file(url, file),
+        max_rounds=None if peers else 1,
+    )
+
+
+def read(stage: Stage, file: File, *, peers: bool = True) -> Row:
+    url = stage.on_hdfs(file.path)
+    contenders = [
+        Contender(HOWDAH, [stage.howdah, "cat", url]),
+        Contender("hadoop fs -cat", bulk_fs(stage, "-cat", url)),
+        Contender("rclone cat", ["rclone", "cat", "--buffer-size=0", stage.remote(url)]),
+    ]
+    return Row(
+        contenders if peers else contenders[:1],
+        work=(file.size / MIB, "MiB"),
+        stdout=file.sha256,
+        max_rounds=None if peers else 1,
+    )
+
+
+def inflate(stage: Stage) -> Row:
+    archive = stage.data.csv_zip
+    return Row(
+        [
+            Contender(HOWDAH, [stage.howdah, "unzip", archive.path, "--test"]),
+            Contender("bsdtar -xO", ["bsdtar", "-xOf", archive.path]),
+        ],
+        work=(archive.unpacked_size / MIB, "MiB"),
+        stdout=archive.sha256_of_all(),
+        silent=[HOWDAH],
+    )
+
+
+def unzip_to_disk(stage: Stage, archive: Archive) -> Row:
+    out = stage.local_out
+    many = len(archive.entries) > 32
+    return Row(
+        [
+            Contender(HOWDAH, [stage.howdah, "unzip", archive.path, "--to", out]),
+            Contender("bsdtar -x", ["bsdtar", "-xf", archive.path, "-C", out]),
+            Contender("unzip", ["unzip", "-q", archive.path, "-d", out]),
+        ],
+        work=(len(archive.entries), "files") if many else (archive.unpacked_size / MIB, "MiB"),
+        check=lambda: stage.check_local_folder(out, archive.digests),
+    )
+
+
+def unzip_within_hdfs(stage: Stage) -> Row:
+    archive = stage.data.csv_zip
+    source, target = stage.on_hdfs(archive.path), f"{stage.hdfs_out}/files"
+    copy, unpacked = stage.local_out / "copy.zip", stage.local_out / "files"
+
+    def by_way_of_disk(name: str, *unpack: Arguments) -> Contender:
+        return Contender(
+            f"hadoop fs -get, {name}, -put -t 32",
+            bulk_fs(stage, "-get", source, copy),
+            *unpack,
+            bulk_fs(stage, "-put", "-t", "32", unpacked, target),
+        )
+
+    return Row(
+        [
+            Contender(HOWDAH, [stage.howdah, "unzip", source, "--to", target]),
+            by_way_of_disk("unzip", ["unzip", "-q", copy, "-d", unpacked]),
+            by_way_of_disk("bsdtar", ["mkdir", unpacked], ["bsdtar", "-xf", copy, "-C", unpacked]),
+        ],
+        work=(archive.unpacked_size / MIB, "MiB"),
+        check=lambda: stage.check_hdfs_folder(target, archive.digests),
+    )
+
+
+def small_files(stage: Stage) -> Row:
+    archive = stage.data.stored_zip
+    target = f"{stage.hdfs_out}/files"
+    put = (stage.hadoop, "fs", "-put", "-t")
+    rclone = ("rclone", "copy", "--no-check-dest", "--transfers", "128")
+    return Row(
+        [
+            Contender(HOWDAH, [stage.howdah, "unzip", archive.path, "--to", target]),
+            Contender("hadoop fs -put -t 64", [*put, "64", archive.folder, target]),
+            Contender("hadoop fs -put -t 128", [*put, "128", archive.folder, target]),
+            Contender("rclone --transfers 128", [*rclone, archive.folder, stage.remote(target)]),
+        ],
+        work=(len(archive.entries), "files"),
+        check=lambda: stage.check_hdfs_folder(target, archive.digests),
+        max_rounds=3,  # rclone takes most of a minute, with 64 transfers or with 256.
+    )
+
+
+def one_entry_from_hdfs(stage: Stage) -> Row:
+    path, wanted = stage.data.large_zip
+    url, copy, name = stage.on_hdfs(path), stage.local_out / "copy.zip", wanted.path.name
+    get = bulk_fs(stage, "-get", url, copy)
+    return Row(
+        [
+            Contender(HOWDAH, [stage.howdah, "unzip", url, "--filter", name]),
+            Contender("hadoop fs -get, unzip -p", get, ["unzip", "-p", copy, name]),
+        ],
+        stdout=wanted.sha256,
+    )
+
+
+def one_entry_from_disk(stage: Stage) -> Row:
+    path, wanted = stage.data.large_zip
+    name = wanted.path.name
+    return Row(
+        [
+            Contender(HOWDAH, [stage.howdah, "unzip", path, "--filter", name]),
+            Contender("bsdtar -xO", ["bsdtar", "--fast-read", "-xOf", path, name]),
+            Contender("unzip -p", ["unzip", "-p", path, name]),
+        ],
+        stdout=wanted.sha256,
+    )
+
+
+def handle_writes(stage: Stage, *, mode: str, hdfs: bool) -> Row:
+    folder = stage.hdfs_out if hdfs else stage.local_out.as_uri()
+    log = f"{folder}/events.log"
+    count = stage.data.scaled(5000 if mode == "sync" else 20_000)
+    contenders = [Contender(HOWDAH, [stage.handle_writes, folder, str(count), mode])]
+    if hdfs and mode == "sync":
+        contenders.append(Contender("Java client, hsync", [*stage.synced_writes, log, str(count)]))
+    return Row(
+        contenders,
+        work=(count, "writes"),
+        check=lambda: stage.check_lines(log, count, LINE_BYTES),
+    )
+
+
+ROWS: dict[str, Callable[[Stage], Row]] = {
+    "write 1 GiB to HDFS": lambda stage: write(stage, stage.data.large_file),
+    "read 1 GiB from HDFS": lambda stage: read(stage, stage.data.large_file),
+    "write 4 KiB to HDFS": lambda stage: write(stage, stage.data.small_file),
+    "unzip 32 CSV files: inflate and check": inflate,
+    "unzip 32 CSV files to disk": lambda stage: unzip_to_disk(stage, stage.data.csv_zip),
+    "unzip 32 CSV files from HDFS to HDFS": unzip_within_hdfs,
+    "2,000 files of 4 KiB to HDFS": small_files,
+    "unzip 10,000 small entries to disk": lambda stage: unzip_to_disk(stage, stage.data.many_zip),
+    "one entry of a 1 GiB ZIP on HDFS": one_entry_from_hdfs,
+    "one entry of a 1 GiB ZIP on disk": one_entry_from_disk,
+    "handle writes to disk, sync": partial(handle_writes, mode="sync", hdfs=False),
+    "handle writes to disk, async": partial(handle_writes, mode="async", hdfs=False),
+    "handle writes to HDFS, sync": partial(handle_writes, mode="sync", hdfs=True),
+    "handle writes to HDFS, async": partial(handle_writes, mode="async", hdfs=True),
+    "memory: write 5 GiB to HDFS": lambda stage: write(stage, stage.data.huge_file, peers=False),
+    "memory: read 5 GiB from HDFS": lambda stage: read(stage, stage.data.huge_file, peers=False),
+}
