@@ -1,1 +1,1 @@
-"""Howdah and its peers, timed in turn on the same data. The work itself is in `rows`."""
+"""Howdah and its peers, timed in turn on the same data. The work is listed in `rows`."""

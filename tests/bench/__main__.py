@@ -48,10 +48,10 @@ def main() -> int:
     fleet.unwind_on_signals()
     failed = False
     with fleet.temporary() as folder:
-        stage = Stage(folder / "bench", fleet.describe(folder)["hadoop"], options.scale)
+        stage = Stage(folder, options.scale)
         print(
             f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, shared with the"
-            f" cluster. Rounds: {options.rounds}. Scale: {options.scale:g}."
+            f" servers. Rounds: {options.rounds}. Scale: {options.scale:g}."
             " CPU and memory are the client's.\n"
         )
         print(report.HEADER, flush=True)

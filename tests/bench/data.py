@@ -11,6 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+# In a wide tree, a folder and its files make this many entries.
+FOLDER_ENTRIES = 1000
 
 CSV_HEADER = "order_id,placed_at,customer,email,country,sku,quantity,price,status,note\n"
 COUNTRIES = ("US", "US", "US", "DE", "GB", "FR", "IN", "BR", "JP", "CA", "AU", "MX", "NL", "SE")
@@ -23,6 +25,22 @@ class File:
     path: Path
     size: int
     sha256: str
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A folder, and its files by their paths in it."""
+
+    folder: Path
+    files: dict[str, File]
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: file.sha256 for name, file in self.files.items()}
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files.values())
 
 
 @dataclass(frozen=True)
@@ -61,12 +79,39 @@ class Data:
         return _write(self.folder / "small.bin", _noise(4 * KIB, seed=0))
 
     @cached_property
+    def medium_file(self) -> File:
+        return _write(self.folder / "medium.bin", _noise(self.scaled(256 * MIB), seed=3))
+
+    @cached_property
     def large_file(self) -> File:
         return _write(self.folder / "large.bin", _noise(self.scaled(GIB), seed=1))
 
     @cached_property
     def huge_file(self) -> File:
         return _write(self.folder / "huge.bin", _noise(self.scaled(5 * GIB), seed=2))
+
+    @cached_property
+    def small_tree(self) -> Tree:
+        return self._tree("small-tree", [4 * KIB] * self.scaled(2000))
+
+    @cached_property
+    def mixed_tree(self) -> Tree:
+        """Most of the files are small, and most of the bytes are in a few."""
+        small = [(1 + n % 64) * KIB for n in range(self.scaled(256))]
+        medium = [(1 + n % 4) * MIB for n in range(self.scaled(40))]
+        return self._tree("mixed-tree", [*small, *medium, *[self.scaled(96 * MIB)] * 4])
+
+    def wide_tree(self, entries: int) -> Path:
+        """A folder with this many folders and empty files below it."""
+        top = self.folder / f"wide-{entries}"
+        if not top.exists():
+            for n in range(entries):
+                folder = top / f"folder-{n // FOLDER_ENTRIES:04}"
+                if n % FOLDER_ENTRIES == 0:
+                    folder.mkdir(parents=True)
+                else:
+                    (folder / f"part-{n:07}").write_bytes(b"")
+        return top
 
     @cached_property
     def csv_zip(self) -> Archive:
@@ -94,6 +139,14 @@ class Data:
                     archive.write(wanted.path, wanted.path.name, zipfile.ZIP_DEFLATED)
                 archive.writestr(f"other-{n:04}.bin", b"".join(_noise(self.scaled(MIB), seed=n)))
         return path, wanted
+
+    def _tree(self, name: str, sizes: list[int]) -> Tree:
+        folder, files = self.folder / name, {}
+        for n, size in enumerate(sizes):
+            relative = f"year-{n % 4}/month-{n % 5}/part-{n:05}.bin"
+            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+            files[relative] = _write(folder / relative, _noise(size, seed=n))
+        return Tree(folder, files)
 
     def _archive(
         self, name: str, count: int, kind: str, level: str, make: Callable[[int], Iterator[bytes]]

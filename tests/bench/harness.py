@@ -27,11 +27,28 @@ class Command:
     stdin: Path = Path(os.devnull)
 
 
-class Contender:
-    """One way to do a row's work: commands that run one after another."""
+@dataclass(frozen=True)
+class Listing:
+    """Output of one line for each entry, in any format, and perhaps a heading and a total."""
 
-    def __init__(self, name: str, *commands: Command | Arguments) -> None:
+    entries: int
+
+
+# What a command must print: bytes of this SHA-256, or a listing.
+type Output = str | Listing
+
+
+class Contender:
+    """One way to do a row's work: commands that run one after another.
+
+    A slow one is timed only `slow_rounds` times, and has no warm-up.
+    """
+
+    def __init__(
+        self, name: str, *commands: Command | Arguments, slow_rounds: int | None = None
+    ) -> None:
         self.name = name
+        self.slow_rounds = slow_rounds
         self.commands = [c if isinstance(c, Command) else Command(c) for c in commands]
 
 
@@ -42,9 +59,9 @@ class Row:
     work: tuple[float, str] | None = None
     # Called after each run, outside the timing; raises `BenchError`.
     check: Callable[[], None] = lambda: None
-    # The SHA-256 of the last command's output. Only the warm-up is hashed: timed runs write to
-    # /dev/null, where no reader holds them back.
-    stdout: str | None = None
+    # The last command's output. Only the first run's is read: the others write to /dev/null,
+    # where no reader holds them back.
+    stdout: Output | None = None
     # Contenders that print no data, and are judged by their exit status alone.
     silent: Sequence[str] = ()
     max_rounds: int | None = None
@@ -69,7 +86,8 @@ def compete(row: Row, rounds: int, reset: Callable[[], None]) -> list[Result]:
     results = [Result(contender.name) for contender in row.contenders]
     for number in range(1 + min(rounds, row.max_rounds or rounds)):
         for contender, result in zip(row.contenders, results, strict=True):
-            if result.failed:
+            slow = contender.slow_rounds
+            if result.failed or (slow and number >= min(slow, rounds)):
                 continue
             reset()
             os.sync()  # Or this run pays for writing back the last one's data.
@@ -81,12 +99,12 @@ def compete(row: Row, rounds: int, reset: Callable[[], None]) -> list[Result]:
                 print(f"bench: {contender.name}: {error}", file=sys.stderr)
                 result.failed = True
             else:
-                if number > 0:
+                if number > 0 or slow:
                     result.samples.append(sample)
     return results
 
 
-def _run(contender: Contender, stdout: str | None) -> Sample:
+def _run(contender: Contender, stdout: Output | None) -> Sample:
     *first, last = contender.commands
     samples = [*(measure(command) for command in first), measure(last, stdout)]
     return Sample(
@@ -96,8 +114,8 @@ def _run(contender: Contender, stdout: str | None) -> Sample:
     )
 
 
-def measure(command: Command, stdout: str | None = None) -> Sample:
-    """Run `command`, which must succeed and, if `stdout` is given, print bytes of that SHA-256."""
+def measure(command: Command, stdout: Output | None = None) -> Sample:
+    """Run `command`, which must succeed and, if `stdout` is given, print that."""
     with (
         command.stdin.open("rb") as stdin,
         tempfile.TemporaryFile("w+", errors="replace") as stderr,
@@ -112,12 +130,13 @@ def measure(command: Command, stdout: str | None = None) -> Sample:
             stderr=stderr,
             process_group=0,
         )
-        digest = hashlib.sha256()
+        digest, lines = hashlib.sha256(), 0
         try:
             if process.stdout:
                 with process.stdout:
                     while chunk := process.stdout.read(1 << 20):
                         digest.update(chunk)
+                        lines += chunk.count(b"\n")
             _, status, usage = os.wait4(process.pid, 0)
         except BaseException:
             with suppress(ProcessLookupError):
@@ -130,6 +149,8 @@ def measure(command: Command, stdout: str | None = None) -> Sample:
         if process.returncode != 0:
             stderr.seek(0)
             raise BenchError(f"`{line}` exited with {process.returncode}\n{stderr.read()[-2000:]}")
-        if stdout and digest.hexdigest() != stdout:
+        if isinstance(stdout, Listing) and not 0 <= lines - stdout.entries <= 2:
+            raise BenchError(f"`{line}` printed {lines} lines for {stdout.entries} entries")
+        if isinstance(stdout, str) and digest.hexdigest() != stdout:
             raise BenchError(f"`{line}` printed the wrong bytes")
         return Sample(seconds, usage.ru_utime + usage.ru_stime, int(peak_rss.read()))

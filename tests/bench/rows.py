@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
+from . import file_rows, http_rows
 from .data import MIB, Archive, File
 from .harness import HOWDAH, Arguments, Command, Contender, Row
 from .stage import Stage
@@ -11,17 +11,12 @@ from .stage import Stage
 LINE_BYTES = 100
 
 
-def bulk_fs(stage: Stage, *arguments: str | Path) -> Arguments:
-    """`hadoop fs` for large files, where its default buffer of 4 KiB costs it CPU."""
-    return [stage.hadoop, "fs", f"-Dio.file.buffer.size={MIB}", *arguments]
-
-
 def write(stage: Stage, file: File, *, peers: bool = True) -> Row:
     url = f"{stage.hdfs_out}/file"
     rclone = ("rclone", "copyto", "--no-check-dest", file.path, stage.remote(url))
     contenders = [
         Contender(HOWDAH, Command([stage.howdah, "write", url], stdin=file.path)),
-        Contender("hadoop fs -put", bulk_fs(stage, "-put", "-f", file.path, url)),
+        Contender("hadoop fs -put", stage.bulk_fs("-put", "-f", file.path, url)),
         Contender("rclone copyto", rclone),
     ]
     return Row(
@@ -36,7 +31,7 @@ def read(stage: Stage, file: File, *, peers: bool = True) -> Row:
     url = stage.on_hdfs(file.path)
     contenders = [
         Contender(HOWDAH, [stage.howdah, "cat", url]),
-        Contender("hadoop fs -cat", bulk_fs(stage, "-cat", url)),
+        Contender("hadoop fs -cat", stage.bulk_fs("-cat", url)),
         Contender("rclone cat", ["rclone", "cat", "--buffer-size=0", stage.remote(url)]),
     ]
     return Row(
@@ -82,9 +77,9 @@ def unzip_within_hdfs(stage: Stage) -> Row:
     def by_way_of_disk(name: str, *unpack: Arguments) -> Contender:
         return Contender(
             f"hadoop fs -get, {name}, -put -t 32",
-            bulk_fs(stage, "-get", source, copy),
+            stage.bulk_fs("-get", source, copy),
             *unpack,
-            bulk_fs(stage, "-put", "-t", "32", unpacked, target),
+            stage.bulk_fs("-put", "-t", "32", unpacked, target),
         )
 
     return Row(
@@ -108,18 +103,23 @@ def small_files(stage: Stage) -> Row:
             Contender(HOWDAH, [stage.howdah, "unzip", archive.path, "--to", target]),
             Contender("hadoop fs -put -t 64", [*put, "64", archive.folder, target]),
             Contender("hadoop fs -put -t 128", [*put, "128", archive.folder, target]),
-            Contender("rclone --transfers 128", [*rclone, archive.folder, stage.remote(target)]),
+            # It takes most of a minute, with 64 transfers or with 256.
+            Contender(
+                "rclone --transfers 128",
+                [*rclone, archive.folder, stage.remote(target)],
+                slow_rounds=1,
+            ),
         ],
         work=(len(archive.entries), "files"),
         check=lambda: stage.check_hdfs_folder(target, archive.digests),
-        max_rounds=3,  # rclone takes most of a minute, with 64 transfers or with 256.
+        max_rounds=3,
     )
 
 
 def one_entry_from_hdfs(stage: Stage) -> Row:
     path, wanted = stage.data.large_zip
     url, copy, name = stage.on_hdfs(path), stage.local_out / "copy.zip", wanted.path.name
-    get = bulk_fs(stage, "-get", url, copy)
+    get = stage.bulk_fs("-get", url, copy)
     return Row(
         [
             Contender(HOWDAH, [stage.howdah, "unzip", url, "--filter", name]),
@@ -148,7 +148,8 @@ def handle_writes(stage: Stage, *, mode: str, hdfs: bool) -> Row:
     count = stage.data.scaled(5000 if mode == "sync" else 20_000)
     contenders = [Contender(HOWDAH, [stage.handle_writes, folder, str(count), mode])]
     if hdfs and mode == "sync":
-        contenders.append(Contender("Java client, hsync", [*stage.synced_writes, log, str(count)]))
+        synced_writes = [stage.hadoop, stage.java("SyncedWrites"), log, str(count)]
+        contenders.append(Contender("Java client, hsync", synced_writes))
     return Row(
         contenders,
         work=(count, "writes"),
@@ -171,6 +172,8 @@ ROWS: dict[str, Callable[[Stage], Row]] = {
     "handle writes to disk, async": partial(handle_writes, mode="async", hdfs=False),
     "handle writes to HDFS, sync": partial(handle_writes, mode="sync", hdfs=True),
     "handle writes to HDFS, async": partial(handle_writes, mode="async", hdfs=True),
+    **http_rows.ROWS,
+    **file_rows.ROWS,
     "memory: write 5 GiB to HDFS": lambda stage: write(stage, stage.data.huge_file, peers=False),
     "memory: read 5 GiB from HDFS": lambda stage: read(stage, stage.data.huge_file, peers=False),
 }

@@ -1,68 +1,163 @@
-"""What a row works with: the tools, the inputs, and an empty folder on disk and on HDFS."""
+"""What a row works with: the tools, the inputs, the servers, and empty folders to write to."""
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from .data import Data, File
+from servers import fleet
+
+from .data import FOLDER_ENTRIES, MIB, Data, File
 from .harness import Arguments, BenchError, Command, measure
 
 
+@dataclass(frozen=True)
+class BlobStore:
+    """A container on Azurite, as each tool names it."""
+
+    howdah: Arguments
+    url: str
+    remote: str
+    sdk: str
+
+    def put(self, name: str, file: File) -> None:
+        _output([self.sdk, "put-blocks", name, file.path])
+
+    def check(self, name: str, expected: File) -> None:
+        measure(Command([self.sdk, "get", name]), expected.sha256)
+
+
 class Stage:
-    def __init__(self, folder: Path, hadoop: Mapping[str, str], scale: float) -> None:
+    """A server is started when a row first asks for something of it."""
+
+    def __init__(self, run_folder: Path, scale: float) -> None:
         release = Path(os.environ["CARGO_TARGET_DIR"]) / "release"
         self.howdah = release / "howdah"
         self.handle_writes = release / "examples" / "handle_writes"
-        self.hadoop = hadoop["command"]
-        self.local_out = folder / "out"
-        self.hdfs_out = f"{hadoop['url']}/bench/out"
-        self._folder = folder
-        self._url = hadoop["url"]
-        self._uploaded: set[Path] = set()
+        self._run_folder = run_folder
+        self._folder = run_folder / "bench"
+        self.local_out = self._folder / "out"
+        self._uploaded: set[str] = set()
+        # What rclone must empty before each run.
+        self._remote_outs: list[str] = []
 
-        (folder / "data").mkdir(parents=True)
-        self.data = Data(folder / "data", scale)
+        (self._folder / "data").mkdir(parents=True)
+        self.data = Data(self._folder / "data", scale)
+        os.environ.update(RCLONE_CONFIG=os.devnull, no_proxy="127.0.0.1")
+
+    @cached_property
+    def _cluster(self) -> Mapping[str, str]:
+        hadoop = self._start("hadoop")
         os.environ.update(
             HADOOP_USER_NAME="hdfs",
             HADOOP_CONF_DIR=hadoop["conf_dir"],
-            HADOOP_CLASSPATH=str(folder / "classes"),
-            RCLONE_CONFIG=os.devnull,
+            HADOOP_CLASSPATH=str(self._folder / "classes"),
             RCLONE_CONFIG_CLUSTER_TYPE="hdfs",
-            RCLONE_CONFIG_CLUSTER_NAMENODE=self._url.removeprefix("hdfs://"),
+            RCLONE_CONFIG_CLUSTER_NAMENODE=hadoop["url"].removeprefix("hdfs://"),
             RCLONE_CONFIG_CLUSTER_USERNAME="hdfs",
         )
-        self._fs("-mkdir", "-p", "/bench/in", self.hdfs_out)
+        _output([hadoop["command"], "fs", "-mkdir", "-p", "/bench/in", "/bench/out"])
+        self._remote_outs.append("cluster:/bench/out")
+        return hadoop
+
+    @property
+    def hadoop(self) -> str:
+        return self._cluster["command"]
+
+    @property
+    def hdfs_out(self) -> str:
+        return f"{self._cluster['url']}/bench/out"
+
+    @cached_property
+    def blob(self) -> BlobStore:
+        azurite = self._start("azurite")
+        os.environ.update(
+            RCLONE_CONFIG_BLOB_TYPE="azureblob",
+            RCLONE_CONFIG_BLOB_ACCOUNT=azurite["account"],
+            RCLONE_CONFIG_BLOB_KEY=azurite["key"],
+            RCLONE_CONFIG_BLOB_ENDPOINT=azurite["endpoint"],
+            RCLONE_CONFIG_BLOB_NO_CHECK_CONTAINER="true",
+        )
+        url = f"wasb://{azurite['container']}@{azurite['account']}.blob.core.windows.net"
+        store = {"url": url, "key": azurite["key"], "endpoint": azurite["endpoint"]}
+        config = self._folder / "blob.toml"
+        config.touch(mode=0o600)
+        config.write_text("[stores.blob]\n" + "".join(f'{k} = "{v}"\n' for k, v in store.items()))
+        remote = f"blob:{azurite['container']}"
+        self._remote_outs.append(f"{remote}/out")
+        return BlobStore([self.howdah, "--config", config], url, remote, azurite["command"])
 
     def reset(self) -> None:
-        """Empty both output folders."""
+        """Empty the output folders."""
         shutil.rmtree(self.local_out, ignore_errors=True)
         self.local_out.mkdir()
-        _output(["rclone", "purge", self.remote(self.hdfs_out)])
-        _output(["rclone", "mkdir", self.remote(self.hdfs_out)])
+        for remote in self._remote_outs:
+            # A blob store has no folder to purge when it is empty.
+            _output(["rclone", "delete" if remote.startswith("blob:") else "purge", remote])
+            _output(["rclone", "mkdir", remote])
+
+    def bulk_fs(self, *arguments: str | Path) -> Arguments:
+        """`hadoop fs` for large files, where its default buffer of 4 KiB costs it CPU."""
+        return [self.hadoop, "fs", f"-Dio.file.buffer.size={MIB}", *arguments]
 
     def remote(self, url: str) -> str:
         """rclone's name for a URL on the cluster."""
-        return f"cluster:{url.removeprefix(self._url)}"
+        return f"cluster:{url.removeprefix(self._cluster['url'])}"
 
-    def on_hdfs(self, path: Path) -> str:
-        """The URL of a copy of this input."""
-        url = f"{self._url}/bench/in/{path.name}"
-        if path not in self._uploaded:
-            self._fs("-put", path, url)
-            self._uploaded.add(path)
+    def webhdfs(self, url: str) -> str:
+        """The same file by way of WebHDFS."""
+        return url.replace(self._cluster["url"], self._cluster["webhdfs"])
+
+    def rest(self, url: str, operation: str) -> str:
+        """The address of a WebHDFS operation on a URL on the cluster."""
+        base = self._cluster["webhdfs"].replace("webhdfs://", "http://")
+        path = url.removeprefix(self._cluster["url"])
+        return f"{base}/webhdfs/v1{path}?op={operation}&user.name=hdfs"
+
+    def on_hdfs(self, path: Path, suffix: str = "") -> str:
+        """The URL of a copy of this input, with its times. Each `suffix` is another copy."""
+        url = f"{self._cluster['url']}/bench/in/{path.name}{suffix}"
+        if url not in self._uploaded:
+            self._fs("-put", "-p", "-t", "64", path, url)
+            self._uploaded.add(url)
         return url
 
-    @cached_property
-    def synced_writes(self) -> Arguments:
-        """The command that runs SyncedWrites.java."""
+    def wide_tree_on_hdfs(self, entries: int) -> str:
+        """The URL of a folder with this many folders and empty files below it."""
+        url = f"{self._cluster['url']}/bench/in/wide-{entries}"
+        _output([self.hadoop, self.java("WideTree"), url, str(entries), str(FOLDER_ENTRIES)])
+        return url
+
+    def java(self, name: str) -> str:
+        """Compile NAME.java for the `hadoop` command, and return the name of its class."""
         classpath = _output([self.hadoop, "classpath"]).decode().strip()
-        source, classes = Path(__file__).with_name("SyncedWrites.java"), self._folder / "classes"
+        source, classes = Path(__file__).with_name(f"{name}.java"), self._folder / "classes"
         _output(["javac", "-proc:none", "-cp", classpath, "-d", classes, source])
-        return [self.hadoop, "bench.SyncedWrites"]
+        return f"bench.{name}"
+
+    def file_ids(self, url: str) -> dict[str, str]:
+        """The id of each file below a URL on the cluster. A file written again has a new one."""
+        listing = json.loads(_output(["curl", "-sSf", self.rest(url, "LISTSTATUS")]))
+        ids: dict[str, str] = {}
+        for entry in listing["FileStatuses"]["FileStatus"]:
+            child = f"{url}/{entry['pathSuffix']}"
+            ids |= (
+                {child: str(entry["fileId"])} if entry["type"] == "FILE" else self.file_ids(child)
+            )
+        return ids
+
+    def check_untouched(self, url: str, file_ids: Mapping[str, str]) -> None:
+        _compare(url, self.file_ids(url), file_ids)
+
+    def check_local_count(self, folder: Path, entries: int) -> None:
+        found = sum(len(folders) + len(files) for _, folders, files in folder.walk())
+        if found != entries:
+            raise BenchError(f"{folder} holds {found} entries, not {entries}")
 
     def check_hdfs_file(self, url: str, expected: File) -> None:
         measure(Command([self.hadoop, "fs", "-cat", url]), expected.sha256)
@@ -84,6 +179,10 @@ class Stage:
         lines = self._fs("-cat", url).splitlines(keepends=True)
         if len(lines) != count or any(len(line) != length for line in lines):
             raise BenchError(f"{url} does not hold {count} lines of {length} bytes")
+
+    def _start(self, server: str) -> Mapping[str, str]:
+        fleet.start(self._run_folder, [server])
+        return fleet.describe(self._run_folder)[server]
 
     def _fs(self, *arguments: str | Path) -> bytes:
         return _output([self.hadoop, "fs", *arguments])

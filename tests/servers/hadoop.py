@@ -2,32 +2,16 @@
 
 import json
 import urllib.request
-from collections.abc import Mapping
 from pathlib import Path
-from xml.etree import ElementTree
 
-from . import hadoop_command, maven, process
+from . import hadoop_command, hadoop_daemon, maven, process
 from .hadoop_command import SUPERUSER
+from .hadoop_daemon import DATANODE, NAMENODE, write_conf
 from .process import LOOPBACK, Daemon
-
-POM = Path(__file__).with_name("hadoop.pom.xml")
-NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
-DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
-
-# Rolled, so that no amount of traffic fills the disk.
-LOG4J = """\
-log4j.rootLogger=INFO,file
-log4j.appender.file=org.apache.log4j.RollingFileAppender
-log4j.appender.file.File=${daemon.log}
-log4j.appender.file.MaxFileSize=32MB
-log4j.appender.file.MaxBackupIndex=1
-log4j.appender.file.layout=org.apache.log4j.PatternLayout
-log4j.appender.file.layout.ConversionPattern=%d{ISO8601} %p %c{1}: %m%n
-"""
 
 
 def start(folder: Path) -> dict[str, str]:
-    jars = maven.resolve(POM)
+    jars = maven.resolve(hadoop_daemon.POM)
     rpc, http = (f"{LOOPBACK}:{port}" for port in process.free_ports(2))
 
     core = {
@@ -37,30 +21,13 @@ def start(folder: Path) -> dict[str, str]:
     }
     hdfs = {"dfs.replication": "1", "dfs.namenode.http-address": http}
     client_conf, server_conf = folder / "client-conf", folder / "server-conf"
-    _write_conf(client_conf, core, hdfs)
-    _write_conf(server_conf, core | _server_core(), hdfs | _server_hdfs(folder))
-    (server_conf / "log4j.properties").write_text(LOG4J)
-    # The jars lack the web pages. WebHDFS needs none, but the daemons insist on their folders.
-    for webapp in ("hdfs", "datanode", "static"):
-        (server_conf / "webapps" / webapp).mkdir(parents=True)
+    write_conf(client_conf, core=core, hdfs=hdfs)
+    write_conf(server_conf, core=core | _server_core(), hdfs=hdfs | _server_hdfs(folder))
+    hadoop_daemon.add_webapps(server_conf)
 
     def daemon(name: str, *main: str) -> Daemon:
-        command = [
-            "java",
-            "-Xmx2g",
-            "-XX:+UseParallelGC",
-            "-XX:+ExitOnOutOfMemoryError",
-            "-XX:-UsePerfData",
-            "-Djava.net.preferIPv4Stack=true",
-            f"-Djava.io.tmpdir={folder / 'tmp'}",
-            f"-Ddaemon.log={folder / name}.log",
-            *("-cp", f"{server_conf}:{jars}/*"),
-            *main,
-        ]
-        # HDFS's superuser is whoever the NameNode runs as.
-        return process.spawn(name, folder, command, {"HADOOP_USER_NAME": SUPERUSER})
+        return hadoop_daemon.spawn(name, folder, server_conf, jars, "-XX:+UseParallelGC", *main)
 
-    (folder / "tmp").mkdir()
     daemon("format", "-XX:TieredStopAtLevel=1", NAMENODE, "-format", "-nonInteractive").finish()
     namenode = daemon("namenode", NAMENODE)
     # A DataNode that meets a NameNode in mid-start sleeps for five seconds.
@@ -74,6 +41,7 @@ def start(folder: Path) -> dict[str, str]:
             query = f"op={operation}&permission={mode}&user.name={SUPERUSER}"
             _request("PUT", f"http://{http}/webhdfs/v1{path}?{query}")
 
+    hadoop_command.archive_classes(folder, jars, client_conf)
     return {
         "url": f"hdfs://{rpc}",
         "webhdfs": f"webhdfs://{http}",
@@ -86,9 +54,7 @@ def _server_core() -> dict[str, str]:
     return {
         f"hadoop.proxyuser.{SUPERUSER}.hosts": LOOPBACK,
         f"hadoop.proxyuser.{SUPERUSER}.users": "*",
-        # Groups do not come from the machine's accounts, so tests are the same everywhere.
-        "hadoop.security.group.mapping": "org.apache.hadoop.security.NullGroupsMapping",
-        "hadoop.user.group.static.mapping.overrides": f"{SUPERUSER}=supergroup;dr.who=",
+        **hadoop_daemon.FIXED_GROUPS,
     }
 
 
@@ -101,18 +67,6 @@ def _server_hdfs(folder: Path) -> dict[str, str]:
         "dfs.datanode.ipc.address": f"{LOOPBACK}:0",
         "dfs.datanode.http.address": f"{LOOPBACK}:0",
     }
-
-
-def _write_conf(folder: Path, core: Mapping[str, str], hdfs: Mapping[str, str]) -> None:
-    folder.mkdir()
-    for file, properties in (("core-site.xml", core), ("hdfs-site.xml", hdfs)):
-        root = ElementTree.Element("configuration")
-        for name, value in properties.items():
-            element = ElementTree.SubElement(root, "property")
-            ElementTree.SubElement(element, "name").text = name
-            ElementTree.SubElement(element, "value").text = value
-        ElementTree.indent(root)
-        ElementTree.ElementTree(root).write(folder / file, "UTF-8", xml_declaration=True)
 
 
 def _state(http: str) -> dict[str, object]:

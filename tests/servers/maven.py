@@ -16,7 +16,8 @@ def resolve(pom: Path) -> Path:
     """Return a folder that holds the runtime dependencies of `pom`."""
     digest = hashlib.sha256(pom.read_bytes()).hexdigest()[:12]
     jars = cache.folder() / "jars" / f"{pom.name.split('.')[0]}-{digest}"
-    with cache.locked(jars):
+    # One lock for all: Maven's own repository does not take two writers.
+    with cache.locked(jars.parent):
         if not jars.exists():
             _download(pom, jars)
     return jars
@@ -32,7 +33,7 @@ def _download(pom: Path, jars: Path) -> None:
     # Renamed into place at the end, so that an interrupted download is never taken for a whole one.
     partial = jars.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
+    partial.mkdir(parents=True)
     shutil.copy(pom, partial / "pom.xml")
     command = [
         "mvn",

@@ -5,6 +5,7 @@ import random
 import signal
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +16,11 @@ LOOPBACK = "127.0.0.1"
 START_SECONDS = 180  # Far more than is needed, for a machine that is busy compiling.
 STOP_SECONDS = 30
 
+# Set to make the threads that are starting servers give up.
+abandoned = threading.Event()
+# Servers start side by side, so a port that is still free may already be promised.
+_untried_ports = random.sample(range(20_000, 32_000), 1000)
+
 
 class ServerError(Exception):
     """A server could not be installed, started or stopped."""
@@ -23,13 +29,19 @@ class ServerError(Exception):
 def free_ports(count: int) -> list[int]:
     """Ports below the ephemeral range, where no outgoing connection can take them first."""
     ports: list[int] = []
-    for port in random.sample(range(20_000, 32_000), 1000):
+    while _untried_ports:
+        port = _untried_ports.pop()
         with socket.socket() as probe, suppress(OSError):
             probe.bind((LOOPBACK, port))
             ports.append(port)
         if len(ports) == count:
             return ports
     raise ServerError(f"found no free port on {LOOPBACK}")
+
+
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,7 @@ class Daemon:
 
 def spawn(name: str, folder: Path, command: Sequence[str], env: Mapping[str, str]) -> Daemon:
     """Start `command` detached. Its output goes to NAME.out; it should log to NAME.log."""
+    _unless_abandoned()
     with (folder / f"{name}.out").open("wb") as output:
         process = subprocess.Popen(
             command,
@@ -74,6 +87,7 @@ def wait_until(ready: Callable[[], bool], *daemons: Daemon) -> None:
     """Poll `ready`, for which an `OSError` means not yet. Fail at once if a daemon ends."""
     deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
+        _unless_abandoned()
         for daemon in daemons:
             if (status := daemon.process.poll()) is not None:
                 raise daemon.failure(f"exited with status {status}")
@@ -86,13 +100,13 @@ def wait_until(ready: Callable[[], bool], *daemons: Daemon) -> None:
 
 
 def all_running(folder: Path) -> bool:
-    records = list(folder.glob("*/*.pid"))
+    records = list(folder.glob("*.pid"))
     return bool(records) and all(_live_pid(record) for record in records)
 
 
 def kill_all(folder: Path) -> None:
-    """End the servers under `folder`. Their data is thrown away, so none needs a clean stop."""
-    records = list(folder.glob("*/*.pid"))
+    """End the processes of `folder`. Their data is thrown away, so none needs a clean stop."""
+    records = list(folder.glob("*.pid"))
     for record in records:
         if pid := _live_pid(record):
             with suppress(ProcessLookupError):
@@ -102,6 +116,11 @@ def kill_all(folder: Path) -> None:
         if time.monotonic() > deadline:
             raise ServerError(f"a process recorded under {folder} will not end")
         time.sleep(0.05)
+
+
+def _unless_abandoned() -> None:
+    if abandoned.is_set():
+        raise ServerError("the start was abandoned")
 
 
 def _live_pid(record: Path) -> int | None:
