@@ -1,0 +1,172 @@
+//! `writer.write`: names a file for each message and hands it to a task.
+
+mod file;
+
+use howdah_sdk::charset::Charset;
+use howdah_sdk::destination::{Destination, FileAction, Written};
+use howdah_sdk::messages::{self, Header, Message, Ticket};
+use howdah_sdk::tasks::{self, InFlight, Task, Work};
+use howdah_sdk::units::Seconds;
+use howdah_sdk::{Operation, OperationKind, Result, Verb, files};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::file::Request;
+use crate::retry::Retries;
+
+/// Enough to hide a server's round trips, and few enough that a NameNode, which reserves a whole
+/// block for each open file, still finds room.
+const WORKERS: u32 = 32;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Settings {
+    #[serde(flatten)]
+    destination: Destination,
+    /// What to do when the file exists.
+    #[serde(default)]
+    file_action: FileAction,
+    /// Pushes what is written so far to the server: -1 never, 0 after every chunk, N after each
+    /// N KiB.
+    #[serde(default = "never")]
+    #[schemars(range(min = -1))]
+    flush_interval_kb: i64,
+    /// Further tries after a lost connection or a passing server fault. Above 0 the body is first
+    /// spooled to a private local file. A retried append never doubles bytes.
+    #[serde(default)]
+    retries: u32,
+    /// The pause before each further try.
+    #[serde(default = "one_second")]
+    retry_interval: Seconds,
+    /// Writes a file for an empty body too. Otherwise that is `skipped`, unless its header says
+    /// `content-length` 0.
+    #[serde(default)]
+    write_empty_file: bool,
+    /// Lets the step overwrite a file that this same job wrote, so that two inputs become one.
+    #[serde(default)]
+    replace_own_files: bool,
+    /// Gives an output for each file, instead of one for the last.
+    #[serde(default)]
+    output_for_each_file: bool,
+    /// Takes the body as UTF-8 text and writes it in this character set.
+    encoding: Option<Charset>,
+}
+
+fn never() -> i64 {
+    -1
+}
+
+fn one_second() -> Seconds {
+    Seconds(1.0)
+}
+
+pub struct Write;
+
+impl Operation for Write {
+    const NAME: &str = "write";
+    const SUMMARY: &str = "Writes each message to a file, named by `file` or else by the message's `content-location`";
+    const KIND: OperationKind = OperationKind::Each;
+    const VERBS: &[Verb] = &[Verb::Create, Verb::Overwrite, Verb::Append, Verb::Chmod, Verb::List];
+    type Settings = Settings;
+
+    fn probe(settings: &Settings, computed: &[String]) -> Result<()> {
+        settings.destination.probe(computed)
+    }
+
+    fn suggest(setting: &str, chosen: &str) -> Result<Vec<String>> {
+        files::suggest(setting, chosen)
+    }
+
+    fn run() -> Result<()> {
+        let mut step = Step { writing: InFlight::new(WORKERS), last: None };
+        loop {
+            step.finish_while(InFlight::pop_before_input)?;
+            let Some(message) = messages::next()? else { break };
+            step.start(message)?;
+        }
+        step.finish_while(InFlight::pop)?;
+        step.last.map_or(Ok(()), |last| messages::emit(&last, None))
+    }
+
+    fn run_task(work: Work) -> Result<serde_json::Value> {
+        let request: Request = work.request()?;
+        tasks::reply(request.write(&work.input.unwrap_or_else(howdah_sdk::io::empty))?)
+    }
+}
+
+/// A message whose file is being written.
+struct Writing {
+    url: String,
+    header: Header,
+    ticket: Ticket,
+    is_output_wanted: bool,
+}
+
+struct Step {
+    writing: InFlight<Writing>,
+    last: Option<Written>,
+}
+
+impl Step {
+    fn start(&mut self, message: Message) -> Result<()> {
+        let (request, is_output_wanted) = match plan(&message) {
+            Ok(planned) => planned,
+            Err(error) => {
+                self.finish_while(InFlight::pop)?;
+                return message.ticket.report(&error);
+            }
+        };
+        // Messages for one file apply in order.
+        self.finish_while(|writing| {
+            if writing.any(|earlier| earlier.url == request.url) { writing.pop() } else { None }
+        })?;
+        let Message { header, body, ticket, .. } = message;
+        let task = tasks::spawn(&request, body, Vec::new())?;
+        self.writing.push(Writing { url: request.url, header, ticket, is_output_wanted }, task);
+        Ok(())
+    }
+
+    fn finish_while(
+        &mut self,
+        mut take: impl FnMut(&mut InFlight<Writing>) -> Option<(Writing, Task)>,
+    ) -> Result<()> {
+        while let Some((writing, task)) = take(&mut self.writing) {
+            let Writing { url, header, ticket, is_output_wanted } = writing;
+            let outcome = tasks::join(task).and_then(|outcome| {
+                let written = Written::new(url, outcome, header);
+                if is_output_wanted {
+                    return messages::emit(&written, None);
+                }
+                self.last = Some(written);
+                Ok(())
+            });
+            messages::settle(ticket, outcome)?;
+        }
+        Ok(())
+    }
+}
+
+/// What to ask of a task, and whether its output is wanted at once.
+fn plan(message: &Message) -> Result<(Request, bool)> {
+    let settings: Settings = message.settings()?;
+    let (destination, folder) = (&settings.destination, &settings.destination.folder);
+    let url = match (&destination.file, folder.directory()?, message.text("content-location")) {
+        (Some(_), ..) => destination.url()?,
+        (None, None, Some(whole)) => folder.locate(whole)?,
+        (None, ..) => folder.locate(&message.relative_name()?)?,
+    };
+    let request = Request {
+        url,
+        mode: destination.mode(),
+        access: settings.destination.folder.access,
+        action: settings.file_action,
+        flush_bytes: u64::try_from(settings.flush_interval_kb)
+            .ok()
+            .map(|kb| kb.saturating_mul(1024)),
+        retries: Retries { left: settings.retries, interval_ms: settings.retry_interval.millis() },
+        writes_empty: settings.write_empty_file || message.content_length() == Some(0),
+        replaces_own: settings.replace_own_files,
+        charset: settings.encoding,
+    };
+    Ok((request, settings.output_for_each_file))
+}

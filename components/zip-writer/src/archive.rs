@@ -1,0 +1,131 @@
+//! Putting deflated entries into an upload in order, and closing it with their directory.
+
+use std::collections::HashSet;
+
+use howdah_sdk::io::{Reader, Sink};
+use howdah_sdk::messages::{Message, Ticket};
+use howdah_sdk::storage::{File, Upload};
+use howdah_sdk::tasks::{self, InFlight, Task};
+use howdah_sdk::{Error, Result, Source, files, job, pipe};
+use zip_format::directory::Directory;
+use zip_format::entry::{Entries, Layout};
+use zip_format::write::end_records;
+
+use crate::deflate::Request;
+
+/// Below this, not even incompressible data grows past 4 GiB.
+const SURELY_UNDER_4_GIB: u64 = 4_000_000_000;
+
+struct Deflating {
+    request: Request,
+    bytes: Source,
+    ticket: Ticket,
+}
+
+pub struct Archive<'a> {
+    upload: &'a mut Upload,
+    level: u32,
+    /// Where the next record goes, as the archive's own offsets count.
+    offset: u64,
+    /// The directory of an archive that is being added to.
+    old_directory: Option<Source>,
+    directory: Vec<u8>,
+    entries: u64,
+    names: HashSet<String>,
+    deflating: InFlight<Deflating>,
+}
+
+impl<'a> Archive<'a> {
+    pub fn start(upload: &'a mut Upload, old: Option<&File>, level: u32) -> Result<Self> {
+        let mut archive = Self {
+            upload,
+            level,
+            offset: 0,
+            old_directory: None,
+            directory: Vec::new(),
+            entries: 0,
+            names: HashSet::new(),
+            deflating: InFlight::new(job::cores()),
+        };
+        if let Some(old) = old {
+            archive.keep(old)?;
+        }
+        Ok(archive)
+    }
+
+    /// Carries an archive's entries and directory over as they are.
+    fn keep(&mut self, old: &File) -> Result<()> {
+        let directory = Directory::find(old)?;
+        let records = old.read(directory.start, directory.length);
+        let mut entries = Entries::new(Reader::new(&records), directory.base, None);
+        while let Some(entry) = entries.read()? {
+            self.names.extend(entry.name);
+            self.entries += 1;
+        }
+        directory.check_count(self.entries)?;
+        self.offset = self.upload.take_all(&old.read(0, directory.start))? - directory.base;
+        self.old_directory = Some(old.read(directory.start, directory.length));
+        Ok(())
+    }
+
+    pub fn add(&mut self, message: Message, base_directory: &str) -> Result<()> {
+        let name = match entry_name(&message, base_directory) {
+            Ok(name) => name,
+            Err(error) => return message.ticket.report(&error),
+        };
+        if !self.names.insert(name.clone()) {
+            job::count("duplicate-names", 1);
+        }
+        let modified =
+            message.text("last-modified").and_then(|text| text.parse::<jiff::Timestamp>().ok());
+        let request = Request {
+            name,
+            modified: modified.map_or_else(|| job::now_ms() / 1000, |time| time.as_second()),
+            may_be_huge: message.content_length().is_none_or(|length| length > SURELY_UNDER_4_GIB),
+            level: self.level,
+        };
+        let (body, bytes) = pipe();
+        let task = tasks::spawn(&request, message.body, vec![body])?;
+        self.deflating.push(Deflating { request, bytes, ticket: message.ticket }, task);
+        // The next message may not come until a body is taken, so wait for one only when idle.
+        while let Some(oldest) = self.deflating.pop_unless_input_waits() {
+            self.put(oldest)?;
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, (entry, task): (Deflating, Task)) -> Result<()> {
+        let written = self.upload.take_all(&entry.bytes)?;
+        let (layout, is_zip64): (Layout, bool) = tasks::join(task)?;
+        let layout = Layout { offset: self.offset, ..layout };
+        entry.request.entry(layout, is_zip64).put_central_header(&mut self.directory);
+        self.offset += written;
+        self.entries += 1;
+        Ticket::done(entry.ticket);
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        while let Some(oldest) = self.deflating.pop() {
+            self.put(oldest)?;
+        }
+        let old_length = self.old_directory.map_or(Ok(0), |old| self.upload.take_all(&old))?;
+        self.upload.put(&self.directory)?;
+        self.upload.put(&end_records(
+            self.entries,
+            self.offset,
+            old_length + self.directory.len() as u64,
+        ))
+    }
+}
+
+fn entry_name(message: &Message, base_directory: &str) -> Result<String> {
+    let name = files::relative_path(&files::join(
+        base_directory.trim_start_matches('/'),
+        &message.relative_name()?,
+    ))?;
+    if name.len() > usize::from(u16::MAX) {
+        return Err(Error::invalid("an entry's name is longer than 65,535 bytes", "Shorten it."));
+    }
+    Ok(name)
+}
