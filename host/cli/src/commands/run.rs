@@ -1,0 +1,113 @@
+//! `howdah run`.
+
+use std::fs::File;
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use bytes::BytesMut;
+use clap::Args;
+use futures::Stream;
+use howdah_runtime::{Error, ErrorDocument, ErrorKind, Pipeline, Result, Source};
+
+use crate::failure::Failure;
+use crate::paths;
+use crate::print::{Printer, complain, json_lines};
+use crate::session::Session;
+
+const MAX_LINE_BYTES: usize = 64 << 20;
+
+#[derive(Args)]
+pub struct Run {
+    /// The pipeline, in TOML or JSON. A first step that needs a body reads standard input
+    pipeline: PathBuf,
+    /// Set a parameter
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = super::name_and_value)]
+    params: Vec<(String, String)>,
+    /// Check settings, grants and connections and show a preview, changing nothing
+    #[arg(long)]
+    validate: bool,
+    /// Add the error view to this file as JSON Lines, instead of printing it on standard error
+    #[arg(long, value_name = "FILE")]
+    errors: Option<PathBuf>,
+    /// Grant plugins that are not bundled some verbs on a folder, as in read,list:hdfs://nn/data
+    #[arg(long, value_name = "VERBS:URL")]
+    allow: Vec<String>,
+    /// Make a message of each line of standard input, instead of one of it all
+    #[arg(long)]
+    lines: bool,
+}
+
+impl Run {
+    pub async fn run(self, session: &Session) -> Result<(), Failure> {
+        if session.tenant.is_some() && !self.allow.is_empty() {
+            return Err(Error::invalid("--allow cannot widen a tenant's grants")
+                .fix("Add the grant to the configuration.")
+                .into());
+        }
+        let mut job = session.job(Pipeline::load(&self.pipeline)?).validate(self.validate);
+        for (name, value) in self.params {
+            job = job.param(&name, value);
+        }
+        for typed in &self.allow {
+            job = job.grant(paths::allowance(typed)?);
+        }
+        // Nobody types a preview's input.
+        let has_input = !(self.validate && std::io::stdin().is_terminal());
+        let input = if has_input {
+            Source::from_blocking_reader(std::io::stdin())
+        } else {
+            Source::from_bytes("")
+        };
+        job = if self.lines { job.inputs(lines(input)) } else { job.input(input) };
+        job = job.error_view(error_view(self.errors)?);
+        session.run(job, Printer::new(json_lines(), !self.validate)).await?;
+        if self.validate && !session.is_json {
+            complain("howdah: the pipeline is valid; nothing was changed");
+        }
+        Ok(())
+    }
+}
+
+fn error_view(path: Option<PathBuf>) -> Result<impl Fn(&ErrorDocument) -> Result<()>> {
+    let open = |path: PathBuf| match File::options().create(true).append(true).open(&path) {
+        Ok(file) => Ok((path, file)),
+        Err(error) => Err(Error::io(&error, path.display())),
+    };
+    let file = path.map(open).transpose()?;
+    Ok(move |document: &ErrorDocument| {
+        let line = serde_json::to_string(document).unwrap_or_default() + "\n";
+        match &file {
+            Some((path, file)) => (&*file)
+                .write_all(line.as_bytes())
+                .map_err(|error| Error::io(&error, path.display())),
+            None => std::io::stderr()
+                .write_all(line.as_bytes())
+                .map_err(|error| Error::io(&error, "standard error")),
+        }
+    })
+}
+
+/// Each line with its line break, so that writing them all gives the input back.
+fn lines(input: Source) -> impl Stream<Item = Result<Source>> {
+    futures::stream::try_unfold((input, BytesMut::new()), async |(mut input, mut buffer)| {
+        let mut searched = 0;
+        let length = loop {
+            if let Some(position) = buffer[searched..].iter().position(|byte| *byte == b'\n') {
+                break searched + position + 1;
+            }
+            searched = buffer.len();
+            if searched > MAX_LINE_BYTES {
+                return Err(Error::new(
+                    ErrorKind::Limit,
+                    "a line of the input is longer than 64 MiB",
+                )
+                .fix("Leave out --lines."));
+            }
+            match input.next_chunk().await? {
+                Some(chunk) => buffer.extend_from_slice(&chunk),
+                None => break searched,
+            }
+        };
+        Ok((length > 0).then(|| (Source::from_bytes(buffer.split_to(length)), (input, buffer))))
+    })
+}

@@ -1,0 +1,72 @@
+//! The examples run, and the generated pages are current.
+
+use std::path::{Path, PathBuf};
+
+use crate::support::Desk;
+
+fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// With HOWDAH_UPDATE_DOCS set, writes the page instead.
+pub fn assert_page(path: &str, content: &str) {
+    if std::env::var_os("HOWDAH_UPDATE_DOCS").is_some() {
+        std::fs::write(in_project(path), content).unwrap();
+    }
+    let stored = std::fs::read_to_string(in_project(path)).unwrap_or_default();
+    assert!(stored == content, "{path} is stale: run the tests with HOWDAH_UPDATE_DOCS=1");
+}
+
+#[test]
+fn each_operation_has_its_reference_page() {
+    let desk = Desk::new();
+    let mut index = "# Operations\n\nEach page is what `howdah plugin describe` prints.\n\n| `use` | |\n|---|---|\n".to_owned();
+    let operations = desk.howdah(&["plugin", "list", "--json"]).ok();
+    for (name, summary) in operations.column("use").into_iter().zip(operations.column("summary")) {
+        assert_page(
+            &format!("docs/operations/{name}.md"),
+            &desk.howdah(&["plugin", "describe", &name]).ok().text(),
+        );
+        index += &format!("| [{name}]({name}.md) | {summary} |\n");
+    }
+    assert_page("docs/operations/README.md", &index);
+    assert_eq!(
+        in_project("docs/operations").read_dir().unwrap().count(),
+        operations.documents().len() + 1
+    );
+}
+
+#[test]
+fn every_example_runs() {
+    let desk = Desk::new();
+    for entry in in_project("examples")
+        .read_dir()
+        .unwrap()
+        .map(Result::unwrap)
+        .filter(|entry| entry.path().is_file())
+    {
+        std::fs::copy(entry.path(), desk.path(entry.file_name().to_str().unwrap())).unwrap();
+    }
+    let examples = [
+        ("event-feed.toml", "events", 1),
+        ("land-by-day.toml", "orders", 3),
+        ("repack.toml", "", 5),
+        ("unpack.toml", "unpacked", 2),
+    ];
+    let pipelines: Vec<_> = desk
+        .files("")
+        .into_iter()
+        .filter(|name| name.ends_with(".toml") && name != "howdah.toml")
+        .collect();
+    assert_eq!(pipelines, examples.map(|(name, ..)| name));
+    for (name, folder, files) in examples {
+        let arguments = ["--config", "howdah.toml", "run", name, "--lines"];
+        desk.howdah(&[&arguments[..], &["--validate"]].concat()).ok();
+        assert!(!desk.feed(&arguments, "{\"click\": 1}\n").ok().documents().is_empty());
+        assert_eq!(desk.files(&format!("out/{folder}")).len(), files, "{name}");
+    }
+    assert_eq!(
+        desk.bytes("out/orders/day=2027-01-02/part-0.csv"),
+        desk.bytes("out/unpacked/orders/2027-01-02.csv")
+    );
+}

@@ -1,0 +1,17 @@
+//! Tests of the whole product, through the real components. One binary, so that it links once.
+#![allow(clippy::unwrap_used, reason = "a failure must panic")]
+
+mod commands;
+mod docs;
+mod expressions;
+mod grants;
+mod handles;
+mod pipelines;
+mod rolling;
+mod sandbox;
+#[cfg(feature = "server-tests")]
+mod servers;
+mod support;
+mod writer;
+mod zip_reader;
+mod zip_writer;

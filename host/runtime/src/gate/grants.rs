@@ -1,0 +1,357 @@
+//! Who may do what, where.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use globset::{GlobBuilder, GlobMatcher};
+use howdah_storage::{Endpoint, Error, Fence, Location, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Stores;
+use crate::GrantConfig;
+use crate::account::Account;
+use crate::document::unknown;
+
+/// What a grant allows or denies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+pub enum Verb {
+    /// A file's bytes.
+    Read,
+    /// Listing and status.
+    List,
+    /// New files and their folders.
+    Create,
+    /// Replacing a file.
+    Overwrite,
+    /// Adding to a file.
+    Append,
+    /// Removing, and the source of a move.
+    Delete,
+    /// Changing modes and times.
+    Chmod,
+    /// Changing owners.
+    Chown,
+}
+
+impl Verb {
+    /// Every verb.
+    pub const ALL: [Self; 8] = [
+        Self::Read,
+        Self::List,
+        Self::Create,
+        Self::Overwrite,
+        Self::Append,
+        Self::Delete,
+        Self::Chmod,
+        Self::Chown,
+    ];
+
+    fn name(self) -> &'static str {
+        ["read", "list", "create", "overwrite", "append", "delete", "chmod", "chown"][self as usize]
+    }
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Verb {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found =
+            Self::ALL.into_iter().find(|verb| verb.name().eq_ignore_ascii_case(name.trim()));
+        found.ok_or_else(|| unknown("verb", name, Self::ALL.map(Self::name)))
+    }
+}
+
+impl TryFrom<String> for Verb {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse().map_err(|error: Error| format!("{error}. {}", error.resolution))
+    }
+}
+
+/// A right for one job, on a path that is never read as a pattern.
+#[derive(Clone, Debug)]
+pub struct PathGrant {
+    /// What is allowed.
+    pub verbs: Vec<Verb>,
+    /// Where.
+    pub at: Location,
+    /// Whether all beneath `at` is included.
+    pub is_subtree: bool,
+    /// Whether a symbolic link may lead anywhere, as it does for the user's other tools.
+    pub follows_links: bool,
+}
+
+/// How much of the tree at a location a call touches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Entry,
+    /// Something at or beneath it; enough for a probe.
+    AnyWithin,
+}
+
+#[derive(Clone, Debug)]
+enum Segment {
+    Name(String),
+    Glob(GlobMatcher),
+    /// `**`.
+    AnyFolders,
+}
+
+/// The locations that a grant is about.
+#[derive(Clone, Debug)]
+struct Scope {
+    endpoint: Endpoint,
+    segments: Vec<Segment>,
+}
+
+/// How a scope relates to one location.
+struct Overlap {
+    entry: bool,
+    some_within: bool,
+}
+
+impl Scope {
+    fn overlap<'a>(&self, endpoint: &Endpoint, names: impl Iterator<Item = &'a str>) -> Overlap {
+        // Which segments could come next; the last place is "all are used".
+        let mut places = vec![false; self.segments.len() + 1];
+        places[0] = self.endpoint == *endpoint;
+        self.skip_any_folders(&mut places);
+        for name in names {
+            places[self.segments.len()] = false;
+            for (index, segment) in self.segments.iter().enumerate().rev() {
+                let advances = match segment {
+                    _ if !places[index] => continue,
+                    Segment::AnyFolders => continue,
+                    Segment::Name(wanted) => wanted == name,
+                    Segment::Glob(glob) => glob.is_match(name),
+                };
+                places[index] = false;
+                places[index + 1] |= advances;
+            }
+            self.skip_any_folders(&mut places);
+        }
+        let entry = places.pop() == Some(true);
+        Overlap { entry, some_within: places.contains(&true) }
+    }
+
+    fn skip_any_folders(&self, places: &mut [bool]) {
+        for (index, segment) in self.segments.iter().enumerate() {
+            places[index + 1] |= places[index] && matches!(segment, Segment::AnyFolders);
+        }
+    }
+
+    fn literal_names(&self) -> impl Iterator<Item = &str> {
+        self.segments.iter().map_while(|segment| match segment {
+            Segment::Name(name) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Grant {
+    /// `None` is every plugin.
+    plugin: Option<String>,
+    allow: Vec<Verb>,
+    deny: Vec<Verb>,
+    scope: Scope,
+    follows_links: bool,
+}
+
+impl Grant {
+    pub fn configured(config: &GrantConfig, stores: &Stores) -> Result<Self> {
+        if config.allow.is_empty() && config.deny.is_empty() {
+            return Err(Error::invalid("the grant neither allows nor denies")
+                .fix("Add `allow` or `deny` with a list of verbs."));
+        }
+        let at = stores.complete(Location::parse(&config.on)?, None)?;
+        let segment = |name: &str| match name {
+            "**" => Ok(Segment::AnyFolders),
+            _ if name.contains("**") => {
+                Err(Error::invalid(format!("in a grant `**` stands alone, unlike in `{name}`"))
+                    .fix("Write **/*.csv for **.csv."))
+            }
+            _ if !name.contains(['*', '?', '[', '{', '\\']) => Ok(Segment::Name(name.into())),
+            _ => match GlobBuilder::new(name).literal_separator(true).build() {
+                Ok(glob) => Ok(Segment::Glob(glob.compile_matcher())),
+                Err(fault) => Err(Error::invalid(fault.to_string())),
+            },
+        };
+        Ok(Self {
+            plugin: Some(config.plugin.clone()).filter(|plugin| plugin != "*"),
+            allow: config.allow.clone(),
+            deny: config.deny.clone(),
+            scope: Scope {
+                endpoint: at.endpoint().clone(),
+                segments: at.names().map(segment).collect::<Result<_>>()?,
+            },
+            follows_links: false,
+        })
+    }
+
+    fn for_path(grant: &PathGrant, stores: &Stores) -> Result<Self> {
+        let at = stores.complete(grant.at.clone(), None)?;
+        let segments = at
+            .names()
+            .map(|name| Segment::Name(name.into()))
+            .chain(grant.is_subtree.then_some(Segment::AnyFolders));
+        let scope = Scope { endpoint: at.endpoint().clone(), segments: segments.collect() };
+        Ok(Self {
+            plugin: None,
+            allow: grant.verbs.clone(),
+            deny: Vec::new(),
+            scope,
+            follows_links: grant.follows_links,
+        })
+    }
+}
+
+/// The grants of one job.
+pub(crate) struct Policy {
+    account: Arc<Account>,
+    own: Vec<Grant>,
+    trusts_bundled: bool,
+}
+
+impl Policy {
+    pub fn new(account: Arc<Account>, grants: &[PathGrant], is_confined: bool) -> Result<Self> {
+        let is_operator = account.tenant.is_none();
+        let own = grants
+            .iter()
+            .filter(|_| is_operator)
+            .map(|grant| Grant::for_path(grant, &account.stores));
+        Ok(Self {
+            own: own.collect::<Result<_>>()?,
+            trusts_bundled: is_operator && !is_confined,
+            account,
+        })
+    }
+
+    fn grants_of<'a>(&'a self, plugin: &'a str) -> impl Iterator<Item = &'a Grant> {
+        let all = self.own.iter().chain(&self.account.grants);
+        all.filter(move |grant| grant.plugin.as_deref().is_none_or(|name| name == plugin))
+    }
+
+    fn denying<'a>(&'a self, plugin: &'a str, verb: Verb) -> impl Iterator<Item = &'a Scope> {
+        self.grants_of(plugin)
+            .filter(move |grant| grant.deny.contains(&verb))
+            .map(|grant| &grant.scope)
+    }
+
+    pub(super) fn is_denied(&self, plugin: &str, verb: Verb, at: &Location) -> bool {
+        self.denying(plugin, verb).any(|scope| {
+            scope.overlap(at.endpoint(), at.names()).entry
+                || scope.overlap(at.endpoint(), outside_snapshots(at)).entry
+        })
+    }
+
+    /// `None` if the call is denied, else how far it may follow links.
+    pub(super) fn fence(
+        &self,
+        plugin: &str,
+        is_bundled: bool,
+        verb: Verb,
+        at: &Location,
+        reach: Reach,
+    ) -> Option<Fence> {
+        if self.is_denied(plugin, verb, at) {
+            return None;
+        }
+        if is_bundled && self.trusts_bundled {
+            return Some(Fence::None);
+        }
+        let grant =
+            self.grants_of(plugin).filter(|grant| grant.allow.contains(&verb)).find(|grant| {
+                let overlap = grant.scope.overlap(at.endpoint(), at.names());
+                overlap.entry || (reach == Reach::AnyWithin && overlap.some_within)
+            })?;
+        let (scope, depth) = (&grant.scope, grant.scope.literal_names().count());
+        // A link may stay inside a plain subtree, unless it could lead to something denied there.
+        let holds_a_deny = self
+            .denying(plugin, verb)
+            .any(|deny| deny.overlap(&scope.endpoint, scope.literal_names()).some_within);
+        Some(match &scope.segments[depth..] {
+            _ if grant.follows_links => Fence::None,
+            [Segment::AnyFolders] if !holds_a_deny => Fence::Beneath(depth),
+            [] => Fence::NoLinksBeneath(depth.saturating_sub(1)),
+            _ => Fence::NoLinksBeneath(depth),
+        })
+    }
+
+    /// What would allow a call that was denied.
+    pub(super) fn remedy(&self, plugin: &str, verb: Verb, at: &Location, reach: Reach) -> String {
+        if self.is_denied(plugin, verb, at) {
+            return format!("A grant denies `{verb}` there, and a deny wins. Remove or narrow it.");
+        }
+        let on = globset::escape(at.path()) + if reach == Reach::Entry { "" } else { "/**" };
+        let grant = format!(
+            "plugin = {plugin:?}, allow = [\"{verb}\"], on = {:?}",
+            format!("{}{on}", at.endpoint())
+        );
+        match &self.account.tenant {
+            Some(tenant) => format!("Add under [[tenants.{tenant}.grants]]: {grant}"),
+            None => format!("Add under [[grants]]: {grant}; or run with --allow '{verb}:{at}'"),
+        }
+    }
+}
+
+/// HDFS shows an earlier `a/b` as `a/.snapshot/NAME/b`, which a deny on `a/b` must cover too.
+fn outside_snapshots(at: &Location) -> impl Iterator<Item = &str> {
+    let mut is_snapshot_name = false;
+    at.names().filter(move |name| {
+        !std::mem::replace(&mut is_snapshot_name, *name == ".snapshot") && *name != ".snapshot"
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(pattern: &str, url: &str) -> bool {
+        let config = GrantConfig {
+            plugin: "*".into(),
+            allow: vec![Verb::Read],
+            deny: Vec::new(),
+            on: pattern.into(),
+        };
+        let grant = Grant::configured(&config, &Stores::of_tenant(Vec::new())).unwrap();
+        let at = Location::parse(url).unwrap();
+        grant.scope.overlap(at.endpoint(), at.names()).entry
+    }
+
+    #[test]
+    fn patterns() {
+        for (pattern, url, is_match) in [
+            ("hdfs://nn/a/**", "hdfs://NN:8020/a", true),
+            ("hdfs://nn/a/**", "hdfs://nn/a/b/c", true),
+            ("hdfs://nn/a/**", "hdfs://nn/ab", false),
+            ("hdfs://nn/a/**", "hdfs://nn/A/b", false),
+            ("hdfs://nn/a/**", "hdfs://nn:9000/a", false),
+            ("hdfs://nn/a/**", "hdfs://nn/a/../b", false),
+            ("hdfs://nn/a", "hdfs://nn/a/b", false),
+            ("hdfs://nn/a/*.csv", "hdfs://nn/a/x\ny.csv", true),
+            ("hdfs://nn/a/*.csv", "hdfs://nn/a/b/x.csv", false),
+            ("hdfs://nn/a/**/x", "hdfs://nn/a/x", true),
+            ("hdfs://nn/a/**/x", "hdfs://nn/a/x/y/x", true),
+            ("hdfs://nn/a/**/x", "hdfs://nn/a/x/y", false),
+            ("hdfs://nn/**/in/**/*.zip", "hdfs://nn/a/in/in/b/c.zip", true),
+        ] {
+            assert_eq!(matches(pattern, url), is_match, "{pattern} on {url}");
+        }
+    }
+
+    #[test]
+    fn a_snapshot_is_seen_as_what_it_shows() {
+        let at = Location::parse("hdfs://nn/a/.snapshot/monday/b").unwrap();
+        assert_eq!(outside_snapshots(&at).collect::<Vec<_>>(), ["a", "b"]);
+    }
+}

@@ -1,0 +1,197 @@
+//! Sweeping up what a killed process left staged.
+//!
+//! A job notes each folder that it stages in, in a file that it keeps locked and removes at its
+//! end. A ledger that nobody holds therefore names exactly what was abandoned, so a later run
+//! never has to guess by age, nor list a folder in the normal course of things.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use futures::TryStreamExt;
+use howdah_storage::local::blocking;
+use howdah_storage::staging::{StagedNames, token_of};
+use howdah_storage::{Endpoint, Error, ErrorKind, Location, OrMissing, Result};
+use parking_lot::Mutex;
+
+use super::Admitted;
+use crate::job::JobContext;
+use crate::state::name_for;
+
+/// Forgetting folders only repeats some lines, and bounds the memory of a job with millions.
+const REMEMBERED_FOLDERS: usize = 10_000;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+
+/// One job's ledger: a JSON string on each line, the URL of a folder.
+#[derive(Default)]
+pub(crate) struct Ledger {
+    names: StagedNames,
+    noted: tokio::sync::Mutex<HashSet<Location>>,
+    file: Arc<Mutex<Option<(PathBuf, File)>>>,
+    is_kept: AtomicBool,
+}
+
+impl Ledger {
+    pub fn token(&self) -> &str {
+        self.names.token()
+    }
+
+    /// Keeps the ledger past the job's end, because something could not be removed.
+    pub(super) fn keep(&self) {
+        self.is_kept.store(true, Relaxed);
+    }
+
+    /// Passes on the error of a call that may have staged a file although its reply was lost.
+    pub(super) fn doubt(&self, error: Error) -> Error {
+        if error.kind == ErrorKind::Unavailable {
+            self.keep();
+        }
+        error
+    }
+
+    /// A name to stage `target` under. A state folder that cannot be used only costs the sweep.
+    pub(super) async fn stage(&self, job: &Arc<JobContext>, target: &Admitted) -> String {
+        if let Some(folder) = target.at.parent().filter(|_| !job.is_validating())
+            && let Err(error) = self.note(job, folder, target).await
+        {
+            tracing::debug!("what this job stages could not be swept after a crash: {error}");
+        }
+        self.names.issue()
+    }
+
+    async fn note(&self, job: &Arc<JobContext>, folder: Location, target: &Admitted) -> Result<()> {
+        let mut noted = self.noted.lock().await;
+        if noted.len() >= REMEMBERED_FOLDERS {
+            noted.clear();
+        }
+        if !noted.insert(folder.clone()) {
+            return Ok(());
+        }
+        Sweeper::sweep_if_due(job, target);
+        let (job, file) = (job.clone(), self.file.clone());
+        blocking(move || {
+            let failed = |error| Error::io(&error, "the ledger");
+            let mut file = file.lock();
+            let (_, file) = match &mut *file {
+                Some(file) => file,
+                unopened => {
+                    let path = ledgers_of(&job)?.join(job.ledger.token());
+                    let file = File::create_new(&path).map_err(failed)?;
+                    file.lock().map_err(failed)?;
+                    unopened.insert((path, file))
+                }
+            };
+            file.write_all(line(&folder).as_bytes()).map_err(failed)
+        })
+        .await
+    }
+
+    /// Ends the ledger, once nothing of the job is running.
+    pub fn close(&self) {
+        if let Some((path, _lock)) = self.file.lock().take().filter(|_| !self.is_kept.load(Relaxed))
+        {
+            // One that stays only causes a sweep that finds nothing.
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn ledgers_of(job: &JobContext) -> Result<PathBuf> {
+    job.host.0.state.folder(Path::new("staged").join(name_for(&[&job.account.key()])))
+}
+
+fn line(folder: &Location) -> String {
+    format!("{}\n", serde_json::Value::from(folder.to_string()))
+}
+
+/// Remembers when each account's ledgers were last looked through for each server.
+#[derive(Default)]
+pub(crate) struct Sweeper(Mutex<HashMap<(String, Endpoint), Instant>>);
+
+impl Sweeper {
+    fn sweep_if_due(job: &Arc<JobContext>, target: &Admitted) {
+        let key = (job.account.key(), target.at.endpoint().clone());
+        let mut swept = job.host.0.sweeper.0.lock();
+        swept.retain(|_, time| time.elapsed() < SWEEP_INTERVAL);
+        if swept.contains_key(&key) {
+            return;
+        }
+        swept.insert(key, Instant::now());
+        let (owner, target) = (job.clone(), target.clone());
+        job.in_background(async move {
+            if let Err(error) = sweep(owner, &target).await {
+                tracing::debug!("cannot sweep staged files: {error}");
+            }
+        });
+    }
+}
+
+struct Abandoned {
+    path: PathBuf,
+    file: File,
+    folders: Vec<Location>,
+}
+
+/// Clears the abandoned folders that are on the server of `target`, with its backend.
+async fn sweep(job: Arc<JobContext>, target: &Admitted) -> Result<()> {
+    for Abandoned { path, mut file, folders } in
+        blocking(move || abandoned(&ledgers_of(&job)?)).await?
+    {
+        let token = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut left = String::new();
+        for folder in folders {
+            if folder.endpoint() != target.at.endpoint()
+                || clear(target, &folder, &token).await.is_err()
+            {
+                left += &line(&folder);
+            }
+        }
+        let rewrite = move || match left.is_empty() {
+            true => std::fs::remove_file(path),
+            false => file
+                .rewind()
+                .and_then(|()| file.write_all(left.as_bytes()))
+                .and_then(|()| file.set_len(left.len() as u64)),
+        };
+        blocking(move || rewrite().map_err(|error| Error::io(&error, "a ledger"))).await?;
+    }
+    Ok(())
+}
+
+fn abandoned(folder: &Path) -> Result<Vec<Abandoned>> {
+    let take = |path: PathBuf| {
+        let (mut file, mut text) =
+            (File::options().read(true).write(true).open(&path).ok()?, String::new());
+        file.try_lock().ok()?;
+        // An empty one is being made, and not yet locked.
+        file.read_to_string(&mut text).ok().filter(|length| *length > 0)?;
+        let urls = text.lines().filter_map(|line| serde_json::from_str::<String>(line).ok());
+        Some(Abandoned {
+            path,
+            file,
+            folders: urls.filter_map(|url| Location::parse(&url).ok()).collect(),
+        })
+    };
+    let entries = folder.read_dir().map_err(|error| Error::io(&error, folder.display()))?;
+    Ok(entries.flatten().filter_map(|entry| take(entry.path())).collect())
+}
+
+async fn clear(target: &Admitted, folder: &Location, token: &str) -> Result<()> {
+    let Some(mut entries) = target.backend.list(folder).await.or_missing()? else { return Ok(()) };
+    while let Some(entry) = entries.try_next().await? {
+        if token_of(&entry.name) == Some(token) {
+            target.backend.delete(&folder.child(&entry.name)?, true).await.or_missing()?;
+        }
+    }
+    Ok(())
+}

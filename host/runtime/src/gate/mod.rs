@@ -1,0 +1,158 @@
+//! The only way from a plugin to a backend.
+//!
+//! A call names a [`Place`]. The gate resolves it to a location once, checks the grants, and only
+//! then connects. Every call gets its backend from an [`Admitted`], which only [`Gate::admit`]
+//! makes, and nothing outside this module can get a backend at all.
+
+mod append;
+mod audit;
+mod connect;
+mod grants;
+mod ledger;
+mod read;
+mod rehearsal;
+mod stores;
+mod upload;
+
+use std::sync::Arc;
+
+use howdah_storage::{Backend, Error, ErrorKind, Location, OrMissing, Result, staging};
+
+pub use self::append::Appender;
+pub(crate) use self::audit::AuditLog;
+pub(crate) use self::connect::Connections;
+use self::grants::Reach;
+pub(crate) use self::grants::{Grant, Policy};
+pub use self::grants::{PathGrant, Verb};
+pub(crate) use self::ledger::{Ledger, Sweeper};
+pub use self::read::{File, Listing};
+use self::rehearsal::Rehearsal;
+pub(crate) use self::stores::{Impersonation, Place, Store, Stores};
+use self::stores::{Route, Target};
+pub(crate) use self::upload::Condition;
+pub use self::upload::Upload;
+use crate::job::{Chain, JobContext};
+
+/// What one step may do to storage.
+pub(crate) struct Gate {
+    chain: Arc<Chain>,
+    plugin: String,
+    is_bundled: bool,
+    declared: Vec<Verb>,
+}
+
+/// A target on which a verb is granted, with the backend that serves it.
+#[derive(Clone)]
+struct Admitted {
+    /// Behind the fence of its grant.
+    at: Location,
+    route: Route,
+    backend: Arc<dyn Backend>,
+}
+
+impl Admitted {
+    /// Another location in the same store, which needs admitting itself.
+    fn target(&self, at: Location) -> Target {
+        Target { at, route: self.route.clone() }
+    }
+}
+
+impl Gate {
+    pub fn new(chain: Arc<Chain>, plugin: &str, is_bundled: bool, declared: &[Verb]) -> Arc<Self> {
+        Arc::new(Self { chain, plugin: plugin.into(), is_bundled, declared: declared.to_vec() })
+    }
+
+    fn job(&self) -> &Arc<JobContext> {
+        &self.chain.job
+    }
+
+    /// Parses a place, once, into a location in a store that the account may reach.
+    async fn locate(&self, place: &Place) -> Result<Target> {
+        let job = self.job();
+        let located = job.host.0.connections.locate(job, place).await;
+        if located.as_ref().is_err_and(|error| error.kind == ErrorKind::Denied) {
+            self.audit(None, &place.location, audit::Outcome::Denied);
+        }
+        located
+    }
+
+    fn fence(&self, at: &Location, verb: Verb, reach: Reach) -> Option<howdah_storage::Fence> {
+        let is_staged = at.names().any(|name| staging::token_of(name).is_some());
+        if is_staged || !self.declared.contains(&verb) {
+            return None;
+        }
+        self.job().policy.fence(&self.plugin, self.is_bundled, verb, at, reach)
+    }
+
+    fn allows(&self, at: &Location, verb: Verb) -> bool {
+        self.fence(at, verb, Reach::Entry).is_some()
+    }
+
+    /// Checks a grant and, only then, connects.
+    async fn admit(&self, target: &Target, verb: Verb, reach: Reach) -> Result<Admitted> {
+        self.chain.ensure_running()?;
+        let fence = self
+            .fence(&target.at, verb, reach)
+            .ok_or_else(|| self.denial(&target.at, verb, reach))?;
+        let job = self.job();
+        let at = target.at.clone().fenced(target.route.confine(fence, &job.account));
+        let mut backend = job.host.0.connections.backend(job, target).await?;
+        backend.check_path(&at)?;
+        if job.is_validating() {
+            backend = Arc::new(Rehearsal::new(backend));
+        }
+        Ok(Admitted { at, route: target.route.clone(), backend })
+    }
+
+    /// Records a denial, and words it with the grant that would allow the call.
+    fn denial(&self, at: &Location, verb: Verb, reach: Reach) -> Error {
+        self.audit(Some(verb), &at.to_string(), audit::Outcome::Denied);
+        let plugin = &self.plugin;
+        let resolution = if !self.declared.contains(&verb) {
+            format!("The plugin must declare `{verb}` in its description.")
+        } else if at.names().any(|name| staging::token_of(name).is_some()) {
+            "That name belongs to an upload in progress. Choose another.".into()
+        } else {
+            self.job().policy.remedy(plugin, verb, at, reach)
+        };
+        Error::new(ErrorKind::Denied, format!("{plugin} is denied `{verb}` on {at}"))
+            .fix(resolution)
+    }
+
+    fn audit(&self, verb: Option<Verb>, url: &str, outcome: audit::Outcome) {
+        let job = self.job();
+        let is_pretended = job.is_validating() && matches!(outcome, audit::Outcome::Done { .. });
+        if let Some(log) = job.host.0.audit.as_ref().filter(|_| !is_pretended) {
+            log.record(job, &self.plugin, verb, url, outcome);
+        }
+    }
+
+    fn audit_change(&self, verb: Verb, at: &Location, bytes: u64) {
+        self.audit(Some(verb), &at.to_string(), audit::Outcome::Done { bytes });
+    }
+
+    pub async fn resolve(&self, place: &Place) -> Result<String> {
+        Ok(self.locate(place).await?.at.to_string())
+    }
+
+    pub async fn probe(&self, place: &Place, verb: Verb, is_folder: bool) -> Result<()> {
+        let reach = if is_folder { Reach::AnyWithin } else { Reach::Entry };
+        let Admitted { at, backend, .. } =
+            self.admit(&self.locate(place).await?, verb, reach).await?;
+        backend.status(&at).await.or_missing().map(drop)
+    }
+
+    pub async fn status(&self, place: &Place) -> Result<howdah_storage::Status> {
+        let Admitted { at, backend, .. } =
+            self.admit(&self.locate(place).await?, Verb::List, Reach::Entry).await?;
+        backend.status(&at).await
+    }
+
+    pub async fn exists(&self, place: &Place) -> Result<bool> {
+        let target = self.locate(place).await?;
+        let held = self.declared.iter().find(|verb| self.allows(&target.at, **verb));
+        let verb = held.or(self.declared.first()).copied().unwrap_or(Verb::List);
+        let Admitted { at, backend, .. } = self.admit(&target, verb, Reach::Entry).await?;
+        Ok(backend.status(&at).await.or_missing()?.is_some())
+    }
+}

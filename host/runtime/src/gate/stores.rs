@@ -1,0 +1,151 @@
+//! Which store, and which user, a location means for an account.
+
+use std::sync::Arc;
+
+use howdah_storage::{Error, ErrorKind, Fence, Location, Result, Scheme};
+
+use super::connect;
+use crate::StoreConfig;
+use crate::account::Account;
+use crate::document::unknown;
+
+/// A location as a plugin names it.
+#[derive(Clone, Default)]
+pub(crate) struct Place {
+    pub location: String,
+    pub store: Option<String>,
+    pub impersonate: Option<Impersonation>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Impersonation {
+    JobUser,
+    User(String),
+}
+
+/// A store in the configuration.
+pub(crate) struct Store {
+    pub name: String,
+    pub(super) root: Location,
+    pub(super) config: StoreConfig,
+}
+
+impl Store {
+    pub fn new(name: &str, config: StoreConfig) -> Result<Self> {
+        Ok(Self { name: name.into(), root: config.root()?, config })
+    }
+}
+
+/// With whose credentials, and as whom, a location is reached.
+#[derive(Clone)]
+pub(super) struct Route {
+    /// `None` for the project store, and for the operator's own credentials.
+    pub store: Option<Arc<Store>>,
+    pub acting_as: Option<String>,
+}
+
+impl Route {
+    /// A tenant's links must stay in its store too, however wide its grant.
+    pub fn confine(&self, fence: Fence, account: &Account) -> Fence {
+        let store = self.store.as_ref().filter(|_| account.tenant.is_some());
+        let root_depth = store.map_or(0, |store| store.root.names().count());
+        match fence {
+            Fence::None => Fence::None,
+            Fence::Beneath(depth) => Fence::Beneath(depth.max(root_depth)),
+            Fence::NoLinksBeneath(depth) => Fence::NoLinksBeneath(depth.max(root_depth)),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Target {
+    pub at: Location,
+    pub route: Route,
+}
+
+/// The stores of one account.
+pub(crate) struct Stores {
+    stores: Vec<Arc<Store>>,
+    /// Whether anything else can be reached, with what the process's environment provides.
+    has_ambient: bool,
+}
+
+impl Stores {
+    pub fn of_operator(stores: Vec<Arc<Store>>) -> Self {
+        Self { stores, has_ambient: true }
+    }
+
+    pub fn of_tenant(stores: Vec<Arc<Store>>) -> Self {
+        Self { stores, has_ambient: false }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.stores.iter().map(|store| store.name.as_str())
+    }
+
+    pub(super) fn named(&self, name: &str) -> Result<&Arc<Store>> {
+        self.stores.iter().find(|store| store.name == name).ok_or_else(|| {
+            let error = unknown("store", name, self.names());
+            if self.has_ambient { error } else { Error { kind: ErrorKind::Denied, ..error } }
+        })
+    }
+
+    /// Fills in a server that the URL leaves out.
+    pub(super) fn complete(&self, at: Location, named: Option<&Arc<Store>>) -> Result<Location> {
+        if !at.endpoint().lacks_host() {
+            return Ok(at);
+        }
+        let scheme = at.endpoint().scheme();
+        let is_of_kind = |store: &&Arc<Store>| store.root.endpoint().scheme() == scheme;
+        let mut roots: Vec<_> = match named.filter(is_of_kind) {
+            Some(store) => vec![store.root.clone()],
+            None => self.stores.iter().filter(is_of_kind).map(|store| store.root.clone()).collect(),
+        };
+        if roots.is_empty() && self.has_ambient {
+            roots.extend(connect::default_root(scheme)?);
+        }
+        match &roots[..] {
+            [first, rest @ ..] if rest.iter().all(|root| root.endpoint() == first.endpoint()) => {
+                first.resolve(at.path())
+            }
+            [] => Err(Error::invalid(format!("{at} names no host, and no store supplies one"))
+                .fix("Put the host in the URL, configure a store, or set HADOOP_CONF_DIR.")),
+            _ => Err(Error::invalid(format!(
+                "{at} names no host, and several stores could supply one"
+            ))
+            .fix("Put the host in the URL, or set `store`.")),
+        }
+    }
+
+    /// The store that serves a whole location. Credentials go only to their own store's host.
+    pub(super) fn serving(
+        &self,
+        at: &Location,
+        named: Option<&Arc<Store>>,
+    ) -> Result<Option<Arc<Store>>> {
+        if at.endpoint().scheme() == Scheme::Project {
+            return Ok(None);
+        }
+        if let Some(store) = named.filter(|store| store.root.contains(at)) {
+            return Ok(Some(store.clone()));
+        }
+        let holding = || self.stores.iter().filter(|store| store.root.contains(at));
+        let deepest = holding().map(|store| store.root.path().len()).max();
+        let nearest: Vec<_> =
+            holding().filter(|store| Some(store.root.path().len()) == deepest).collect();
+        match nearest[..] {
+            [store] => Ok(Some(store.clone())),
+            [] if self.has_ambient => Ok(None),
+            [] => Err(Error::new(
+                ErrorKind::Denied,
+                format!("{at} is in none of the tenant's stores"),
+            )
+            .fix("Add a store that holds it to the tenant's `stores`, and a grant on it.")),
+            [first, second, ..] => Err(Error::invalid(format!(
+                "{at} is in both the stores {} and {}",
+                first.name, second.name
+            ))
+            .fix("Choose one with `store`.")),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Uploads behind the gate: authorised on their final name, metered, and never left half done.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use howdah_storage::{
+    self as storage, Error, ErrorKind, Location, OrMissing, Result, UploadOptions, unsupported,
+};
+use sha2::{Digest, Sha256};
+
+use super::{Admitted, Gate, Place, Reach, Target, Verb};
+use crate::body::Sink;
+use crate::job::{Lease, cancelled};
+
+/// What a backend may buffer for one upload. It counts as the job's memory as the file grows.
+const BUFFER_BYTES: u64 = 4 << 20;
+
+/// When a file may take its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Condition {
+    IfAbsent,
+    Replace,
+    /// Unless this job wrote the file.
+    ReplaceOthers,
+}
+
+/// The right to give a file a name, as far as the grants allow what was asked for.
+#[derive(Clone)]
+pub(super) struct Naming {
+    pub admitted: Admitted,
+    asked: Condition,
+    pub granted: storage::Condition,
+}
+
+impl Gate {
+    /// Without `overwrite` a replace becomes a create; without `create` the file must exist.
+    pub(super) async fn admit_naming(&self, target: &Target, asked: Condition) -> Result<Naming> {
+        let replaces = asked != Condition::IfAbsent && self.allows(&target.at, Verb::Overwrite);
+        let admitted = if replaces && !self.allows(&target.at, Verb::Create) {
+            let admitted = self.admit(target, Verb::Overwrite, Reach::Entry).await?;
+            let existing = admitted.backend.status(&admitted.at).await.or_missing()?;
+            existing
+                .map(|_| admitted)
+                .ok_or_else(|| self.denial(&target.at, Verb::Create, Reach::Entry))?
+        } else {
+            self.admit(target, if replaces { Verb::Overwrite } else { Verb::Create }, Reach::Entry)
+                .await?
+        };
+        if asked == Condition::ReplaceOthers
+            && self.job().written.lock().contains(&digest(&target.at))
+        {
+            return Err(own_file(&target.at));
+        }
+        let granted =
+            if replaces { storage::Condition::Replace } else { storage::Condition::IfAbsent };
+        Ok(Naming { admitted, asked, granted })
+    }
+
+    /// A clash is a denial where only the missing `overwrite` made it one.
+    pub(super) fn explain_clash(&self, naming: &Naming, error: Error) -> Error {
+        let is_for_want_of_grant =
+            naming.asked != Condition::IfAbsent && naming.granted == storage::Condition::IfAbsent;
+        if error.kind == ErrorKind::AlreadyExists && is_for_want_of_grant {
+            return self.denial(&naming.admitted.at, Verb::Overwrite, Reach::Entry);
+        }
+        error
+    }
+
+    /// Runs the call that gives a file its name, and keeps the job's record of what it wrote.
+    pub(super) async fn publish(
+        &self,
+        naming: &Naming,
+        bytes: u64,
+        call: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        self.chain.ensure_running()?;
+        let (at, written) = (&naming.admitted.at, &self.job().written);
+        let is_first = written.lock().insert(digest(at));
+        if !is_first && naming.asked == Condition::ReplaceOthers {
+            return Err(own_file(at));
+        }
+        if let Err(error) = call.await {
+            if is_first {
+                written.lock().remove(&digest(at));
+            }
+            return Err(self.explain_clash(naming, error));
+        }
+        let verb = if naming.granted == storage::Condition::Replace {
+            Verb::Overwrite
+        } else {
+            Verb::Create
+        };
+        self.audit_change(verb, at, bytes);
+        Ok(())
+    }
+
+    pub async fn upload(
+        self: &Arc<Self>,
+        place: &Place,
+        condition: Condition,
+        mode: Option<u16>,
+    ) -> Result<Upload> {
+        let naming = self.admit_naming(&self.locate(place).await?, condition).await?;
+        check_mode(&naming.admitted, mode)?;
+        let (gate, job) = (self.clone(), self.job());
+        job.budget.files_created.charge(1)?;
+        // Shielded, so that a staged file that was made always gets an owner to remove it.
+        job.shield(async move {
+            let Admitted { at, backend, .. } = &naming.admitted;
+            let staged_name = gate.job().ledger.stage(gate.job(), &naming.admitted).await;
+            let options = UploadOptions { condition: naming.granted, mode, staged_name };
+            let inner = backend
+                .upload(at, options)
+                .await
+                .map_err(|error| gate.job().ledger.doubt(gate.explain_clash(&naming, error)))?;
+            let memory = gate.job().budget.memory.empty_lease();
+            Ok(Upload { inner: Some(inner), gate, naming, bytes: 0, failure: None, memory })
+        })
+        .await
+    }
+}
+
+pub(super) fn check_mode(admitted: &Admitted, mode: Option<u16>) -> Result<()> {
+    match mode {
+        Some(mode) if mode > 0o1777 => Err(Error::invalid(format!("{mode:o} is not a mode"))),
+        Some(_) if !admitted.backend.capabilities().modes => {
+            Err(unsupported(&admitted.at, "permissions"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// 16 bytes for each file, so that a job of millions can afford to remember them all.
+pub(super) fn digest(at: &Location) -> u128 {
+    let endpoint = at.endpoint();
+    let text = format!(
+        "{} {} {:?} {}",
+        endpoint.scheme().name(),
+        endpoint.host().to_lowercase(),
+        endpoint.port(),
+        at.path()
+    );
+    Sha256::digest(text).first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes))
+}
+
+fn own_file(at: &Location) -> Error {
+    Error::new(
+        ErrorKind::AlreadyExists,
+        format!("this job has written {at} already, and two inputs would become one file"),
+    )
+    .fix("Give each message a name of its own, append, or set replace-own-files.")
+}
+
+/// A staged file. Dropping it removes that.
+pub struct Upload {
+    inner: Option<Box<dyn storage::Upload>>,
+    gate: Arc<Gate>,
+    naming: Naming,
+    bytes: u64,
+    /// After a failed write, what is staged is not what the plugin meant.
+    failure: Option<Error>,
+    memory: Lease,
+}
+
+impl Upload {
+    pub(crate) fn spoil(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+    }
+
+    fn usable(&mut self) -> Result<&mut dyn storage::Upload> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        Ok(self.inner.as_mut().ok_or_else(cancelled)?.as_mut())
+    }
+
+    pub(crate) async fn flush(&mut self) -> Result<()> {
+        self.usable()?.flush().await.inspect_err(|error| self.spoil(error.clone()))
+    }
+
+    pub(crate) async fn commit(mut self) -> Result<u64> {
+        let job = self.gate.job().clone();
+        job.shield(async move {
+            let (gate, naming, bytes) = (self.gate.clone(), self.naming.clone(), self.bytes);
+            gate.publish(&naming, bytes, self.usable()?.commit()).await?;
+            self.inner.take();
+            Ok(bytes)
+        })
+        .await
+    }
+
+    fn charge(&mut self, bytes: u64) -> Result<()> {
+        self.gate.job().budget.bytes_written.charge(bytes)?;
+        self.bytes += bytes;
+        self.memory.grow_to(self.bytes.min(BUFFER_BYTES))
+    }
+}
+
+#[async_trait]
+impl Sink for Upload {
+    async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        let written = match self.charge(bytes.len() as u64) {
+            Ok(()) => self.usable()?.write(bytes).await,
+            refused => refused,
+        };
+        written.inspect_err(|error| self.spoil(error.clone()))
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        let Some(mut inner) = self.inner.take() else { return };
+        let job = self.gate.job().clone();
+        self.gate.job().in_background(async move {
+            if let Err(error) = inner.abort().await {
+                tracing::info!("a staged file stays until a later run: {error}");
+                job.ledger.keep();
+            }
+        });
+    }
+}

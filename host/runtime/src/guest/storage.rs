@@ -1,0 +1,191 @@
+//! The `storage` interface. Every call goes to the gate.
+
+use wasmtime::Result;
+use wasmtime::component::Resource;
+
+use super::wit::storage::{self, Condition, Place, Status, UploadOptions};
+use super::wit::{messages, types};
+use super::{Answer, Guest, answer};
+use crate::Source;
+use crate::body::Spool;
+use crate::gate::{Appender, File, Listing, Upload};
+
+impl storage::Host for Guest {
+    async fn resolve(&mut self, at: Place) -> Answer<String> {
+        answer(self.step.gate.resolve(&at.into()).await)
+    }
+
+    async fn probe(&mut self, at: Place, verb: types::Verb, folder: bool) -> Answer<()> {
+        answer(self.step.gate.probe(&at.into(), verb.into(), folder).await)
+    }
+
+    async fn get_status(&mut self, at: Place) -> Answer<Status> {
+        answer(self.step.gate.status(&at.into()).await.map(Into::into))
+    }
+
+    async fn exists(&mut self, at: Place) -> Answer<bool> {
+        answer(self.step.gate.exists(&at.into()).await)
+    }
+}
+
+impl storage::HostListing for Guest {
+    async fn open(&mut self, at: Place) -> Answer<Resource<Listing>> {
+        let listing = self.step.gate.list(&at.into()).await;
+        self.give_if_ok(listing)
+    }
+
+    async fn next_page(&mut self, listing: Resource<Listing>) -> Answer<Vec<storage::Entry>> {
+        let convert = |entry: howdah_storage::Entry| storage::Entry {
+            name: entry.name,
+            status: entry.status.into(),
+        };
+        let page = self.table.get_mut(&listing)?.next_page().await;
+        answer(page.map(|page| page.into_iter().map(convert).collect()))
+    }
+
+    async fn drop(&mut self, listing: Resource<Listing>) -> Result<()> {
+        self.take(listing).map(drop)
+    }
+}
+
+impl storage::HostFile for Guest {
+    async fn open(&mut self, at: Place) -> Answer<Resource<File>> {
+        let file = self.step.gate.open(&at.into()).await;
+        self.give_if_ok(file)
+    }
+
+    async fn length(&mut self, file: Resource<File>) -> Result<u64> {
+        Ok(self.table.get(&file)?.status().length)
+    }
+
+    async fn modified(&mut self, file: Resource<File>) -> Result<Option<i64>> {
+        Ok(self.table.get(&file)?.status().modified)
+    }
+
+    async fn read(
+        &mut self,
+        file: Resource<File>,
+        offset: u64,
+        length: u64,
+    ) -> Result<Resource<Source>> {
+        let source = self.table.get(&file)?.read(offset, length);
+        self.give(source)
+    }
+
+    async fn drop(&mut self, file: Resource<File>) -> Result<()> {
+        self.take(file).map(drop)
+    }
+}
+
+impl storage::HostUpload for Guest {
+    async fn open(&mut self, at: Place, options: UploadOptions) -> Answer<Resource<Upload>> {
+        let upload =
+            self.step.gate.upload(&at.into(), options.condition.into(), options.mode).await;
+        self.give_if_ok(upload)
+    }
+
+    async fn write(&mut self, upload: Resource<Upload>, bytes: Vec<u8>) -> Answer<()> {
+        self.write_to(upload, bytes).await
+    }
+
+    async fn splice(
+        &mut self,
+        upload: Resource<Upload>,
+        from: Resource<Source>,
+        limit: u64,
+    ) -> Answer<u64> {
+        let moved = self.splice_to(&upload, from, limit).await?;
+        if let Err(error) = &moved {
+            self.table.get_mut(&upload)?.spoil(error.clone().into());
+        }
+        Ok(moved)
+    }
+
+    async fn flush(&mut self, upload: Resource<Upload>) -> Answer<()> {
+        answer(self.table.get_mut(&upload)?.flush().await)
+    }
+
+    async fn commit(&mut self, upload: Resource<Upload>) -> Answer<u64> {
+        answer(self.take(upload)?.commit().await)
+    }
+
+    async fn drop(&mut self, upload: Resource<Upload>) -> Result<()> {
+        self.take(upload).map(drop)
+    }
+}
+
+impl storage::HostAppender for Guest {
+    async fn open(&mut self, at: Place) -> Answer<Resource<Appender>> {
+        let appender = self.step.gate.append(&at.into()).await;
+        self.give_if_ok(appender)
+    }
+
+    async fn open_staged(&mut self, at: Place, adopt: bool) -> Answer<Resource<Appender>> {
+        let appender = self.step.gate.append_staged(&at.into(), adopt).await;
+        self.give_if_ok(appender)
+    }
+
+    async fn length(&mut self, appender: Resource<Appender>) -> Result<u64> {
+        Ok(self.table.get(&appender)?.length().await)
+    }
+
+    async fn recovered(&mut self, appender: Resource<Appender>) -> Result<bool> {
+        Ok(self.table.get(&appender)?.found.is_recovered)
+    }
+
+    async fn ends_mid_line(&mut self, appender: Resource<Appender>) -> Result<bool> {
+        Ok(self.table.get(&appender)?.found.ends_mid_line)
+    }
+
+    async fn last_receipt(
+        &mut self,
+        appender: Resource<Appender>,
+    ) -> Result<Option<messages::Receipt>> {
+        Ok(self.table.get(&appender)?.found.last_receipt.clone().map(Into::into))
+    }
+
+    async fn set_mode(&mut self, appender: Resource<Appender>, mode: u16) -> Answer<()> {
+        answer(self.table.get(&appender)?.set_mode(mode).await)
+    }
+
+    async fn add(
+        &mut self,
+        appender: Resource<Appender>,
+        from: Resource<Spool>,
+        offset: u64,
+        length: u64,
+    ) -> Answer<()> {
+        let pieces = self.table.get(&from)?.pieces(offset, length).collect();
+        answer(self.table.get(&appender)?.add(pieces).await)
+    }
+
+    async fn sync(
+        &mut self,
+        appender: Resource<Appender>,
+        flush_bytes: Option<u64>,
+        receipt: Option<messages::Receipt>,
+    ) -> Answer<()> {
+        answer(self.table.get(&appender)?.sync(flush_bytes, receipt.map(Into::into)).await)
+    }
+
+    async fn landed(&mut self, appender: Resource<Appender>) -> Answer<u64> {
+        answer(self.table.get(&appender)?.landed().await)
+    }
+
+    async fn publish(
+        &mut self,
+        appender: Resource<Appender>,
+        name: String,
+        condition: Condition,
+    ) -> Answer<()> {
+        answer(self.table.get(&appender)?.publish(name, condition.into()).await)
+    }
+
+    async fn close(&mut self, appender: Resource<Appender>) -> Answer<()> {
+        answer(self.take(appender)?.close().await)
+    }
+
+    async fn drop(&mut self, appender: Resource<Appender>) -> Result<()> {
+        self.take(appender).map(drop)
+    }
+}

@@ -1,0 +1,64 @@
+//! The `tasks` interface.
+
+use tokio::sync::oneshot;
+use wasmtime::Result;
+use wasmtime::component::Resource;
+
+use super::messages::only_in_run;
+use super::wit::tasks;
+use super::{Answer, Guest, answer};
+use crate::Source;
+use crate::body::Body;
+use crate::job::{Reply, Work, Workers, cancelled};
+
+/// A spawned task, and its reply once that has come.
+pub struct Task {
+    receiver: oneshot::Receiver<Reply>,
+    reply: Option<Reply>,
+}
+
+impl Task {
+    pub(super) async fn ended(&mut self) {
+        if self.reply.is_none() {
+            self.reply = Some((&mut self.receiver).await.unwrap_or_else(|_| Err(cancelled())));
+        }
+    }
+}
+
+impl tasks::Host for Guest {
+    async fn set_workers(&mut self, count: u32) -> Result<u32> {
+        Ok(self.step.workers.set_wanted(count))
+    }
+
+    async fn spawn(
+        &mut self,
+        request: Vec<u8>,
+        input: Option<Resource<Source>>,
+        outputs: Vec<Resource<Body>>,
+    ) -> Answer<Resource<Task>> {
+        let input = input.map(|input| self.take(input)).transpose()?;
+        let outputs = outputs.into_iter().map(|body| self.take(body)).collect::<Result<_>>()?;
+        if self.inbox.is_none() {
+            return answer(Err(only_in_run()));
+        }
+        let receiver = Workers::spawn(&self.step, Work { request, input, outputs }).await;
+        self.give_if_ok(receiver.map(|receiver| Task { receiver, reply: None }))
+    }
+}
+
+impl tasks::HostTask for Guest {
+    async fn join(&mut self, task: Resource<Task>) -> Answer<Vec<u8>> {
+        let mut task = self.take(task)?;
+        task.ended().await;
+        answer(task.reply.unwrap_or_else(|| Err(cancelled())).map(|(bytes, _)| bytes))
+    }
+
+    async fn drop(&mut self, task: Resource<Task>) -> Result<()> {
+        let Task { mut receiver, reply } = self.take(task)?;
+        receiver.close();
+        if let Some(Err(error)) = reply.or_else(|| receiver.try_recv().ok()) {
+            self.step.fail(error);
+        }
+        Ok(())
+    }
+}

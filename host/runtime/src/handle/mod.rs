@@ -1,0 +1,309 @@
+//! Handles: a running `writer.roll` step that takes many writes.
+
+mod queue;
+mod write;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use howdah_storage::{Error, Location, Result};
+use serde_json::Value;
+use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::task::JoinHandle;
+
+use self::queue::{Queue, Submitted};
+pub use self::write::{Write, WriteReply, WriteStatus};
+use crate::body::Spool;
+use crate::document::unknown;
+use crate::gate::{Gate, Place};
+use crate::job::{self, Chain, Message, cancelled};
+use crate::state::name_for;
+use crate::{
+    ErrorDocument, Header, Host, JobBuilder, Output, Pipeline, Source, Step, Summary, Verb,
+};
+
+type Callbacks = BTreeMap<String, Box<dyn Fn(WriteReply) + Send + Sync>>;
+
+/// A handle that is being set up. See [`Host::handle`].
+#[must_use]
+pub struct HandleBuilder {
+    job: JobBuilder,
+    callbacks: Callbacks,
+    on_file: OnFile,
+}
+
+struct OnFile(Box<dyn FnMut(Header) + Send>);
+
+#[async_trait]
+impl Output for OnFile {
+    async fn message(&mut self, header: Header, _: Option<Source>) -> Result<()> {
+        (self.0)(header);
+        Ok(())
+    }
+}
+
+impl HandleBuilder {
+    pub(crate) fn new(host: &Host, settings: Value) -> Self {
+        let job = host.job(Pipeline::of([Step::new("writer.roll", settings)]));
+        Self { job, callbacks: Callbacks::new(), on_file: OnFile(Box::new(drop)) }
+    }
+
+    /// Opens it for a tenant, or with `None` for the operator.
+    pub fn tenant(self, tenant: Option<&str>) -> Self {
+        Self { job: self.job.tenant(tenant), ..self }
+    }
+
+    /// Registers a callback that async writes can name. It is called in the order of the writes,
+    /// at least once for each, and must not block.
+    pub fn callback(
+        mut self,
+        name: &str,
+        callback: impl Fn(WriteReply) + Send + Sync + 'static,
+    ) -> Self {
+        self.callbacks.insert(name.into(), Box::new(callback));
+        self
+    }
+
+    /// Takes the output for each file that is closed.
+    pub fn on_file(self, on_file: impl FnMut(Header) + Send + 'static) -> Self {
+        Self { on_file: OnFile(Box::new(on_file)), ..self }
+    }
+
+    /// Opens the file. What a crash left in it is kept, and async writes that were submitted
+    /// before the crash are written now.
+    pub async fn open(self) -> Result<Handle> {
+        let Self { job, callbacks, mut on_file } = self;
+        let job = job.prepare().await?;
+        let (chain, (sender, receiver), (on_listening, listening)) =
+            (job.main_chain(), job::channel(), oneshot::channel());
+        let running =
+            tokio::spawn(async move { job.serve(receiver, on_listening, &mut on_file).await });
+        let (submitted, outcomes) = mpsc::unbounded_channel();
+        let callbacks = Arc::new(callbacks);
+        let calling_back = tokio::spawn(call_back(outcomes, callbacks.clone()));
+        let open = Open { sender, submitted, queue: None, running, calling_back };
+        let handle = Handle {
+            chain,
+            callbacks,
+            open: Mutex::new(Some(open)),
+            runtime: tokio::runtime::Handle::current(),
+        };
+        let resumed = match listening.await {
+            Ok(()) => handle.resume().await,
+            Err(_) => Err(cancelled()),
+        };
+        match resumed {
+            Ok(()) => Ok(handle),
+            Err(error) => Err(handle.close().await.err().unwrap_or(error)),
+        }
+    }
+}
+
+/// An open rolling file. It can be shared: writes that arrive together share one flush.
+///
+/// Dropping it closes the file in the background; [`Handle::close`] also tells how that went.
+pub struct Handle {
+    chain: Arc<Chain>,
+    callbacks: Arc<Callbacks>,
+    /// Locked while a write takes its place in the order.
+    open: Mutex<Option<Open>>,
+    runtime: tokio::runtime::Handle,
+}
+
+struct Open {
+    sender: job::Sender,
+    submitted: mpsc::UnboundedSender<Awaited>,
+    /// Made by the first async write.
+    queue: Option<Queue>,
+    running: JoinHandle<Result<Summary, ErrorDocument>>,
+    calling_back: JoinHandle<()>,
+}
+
+/// An async write on its way through the step.
+struct Awaited {
+    submitted: Submitted,
+    outcome: oneshot::Receiver<Result<()>>,
+    queue: Queue,
+}
+
+impl Handle {
+    /// Adds one message to the file.
+    pub async fn write(&self, write: Write) -> WriteReply {
+        self.chain.job.budget.renew();
+        if write.is_async {
+            return self
+                .submit(write)
+                .await
+                .map_or_else(|error| WriteReply::ended(Err(error), None), WriteReply::submitted);
+        }
+        WriteReply::ended(self.write_now(write).await, None)
+    }
+
+    /// Writes what was submitted, makes the callbacks, and gives the file its real name.
+    pub async fn close(&self) -> Result<()> {
+        self.open.lock().await.take().ok_or_else(closed)?.close().await
+    }
+
+    async fn write_now(&self, mut write: Write) -> Result<()> {
+        let (reply, outcome) = oneshot::channel();
+        let (overrides, body) = (write.overrides(), self.spool(write).await?.read());
+        let message =
+            Message { overrides, reply: Some(reply), ..Message::new("{}".into(), Some(body)) };
+        self.open
+            .lock()
+            .await
+            .as_ref()
+            .ok_or_else(closed)?
+            .sender
+            .send(Some(message))
+            .await
+            .map_err(|_| self.failure())?;
+        outcome.await.map_err(|_| self.failure())?
+    }
+
+    async fn submit(&self, mut write: Write) -> Result<String> {
+        let callback = write.callback.take();
+        if let Some(name) = callback.as_ref().filter(|name| !self.callbacks.contains_key(*name)) {
+            return Err(unknown("callback", name, self.callbacks.keys().map(String::as_str)));
+        }
+        let (overrides, spool) = (write.overrides(), self.spool(write).await?);
+        let mut open = self.open.lock().await;
+        let open = open.as_mut().ok_or_else(closed)?;
+        // Room first, so that a write that is on disk is in the step's queue too.
+        let room = open.sender.clone().reserve_owned().await.map_err(|_| self.failure())?;
+        let queue = match open.queue.clone() {
+            Some(queue) => queue,
+            None => open.queue.insert(Queue::open(self.queue_path()?).await?).clone(),
+        };
+        let awaiting = open.submitted.clone();
+        // In a task of its own, because a caller that gives up must not split those two.
+        let enqueue = async move {
+            let submitted = queue.push(spool.read(), overrides, callback).await?;
+            let id = id_of(&submitted);
+            room.send(Some(await_outcome(&awaiting, &queue, submitted, spool.read())));
+            Ok(id)
+        };
+        self.chain.job.shield(enqueue).await
+    }
+
+    /// Sends again what was submitted before a crash.
+    async fn resume(&self) -> Result<()> {
+        let (path, mut open) = (self.queue_path()?, self.open.lock().await);
+        let Some(open) = open.as_mut().filter(|_| path.exists()) else { return Ok(()) };
+        let queue = open.queue.insert(Queue::open(path).await?).clone();
+        for submitted in queue.unfinished().await? {
+            let body = queue.body(submitted.receipt.sequence);
+            let message = await_outcome(&open.submitted, &queue, submitted, body);
+            open.sender.send(Some(message)).await.map_err(|_| self.failure())?;
+        }
+        Ok(())
+    }
+
+    /// The step holds its file exclusively, which makes the queue named after it exclusive too.
+    fn queue_path(&self) -> Result<PathBuf> {
+        let job = &self.chain.job;
+        let file = job.rolling_file.lock().clone().unwrap_or_else(|| job.id.clone());
+        Ok(job
+            .host
+            .0
+            .state
+            .folder("queues")?
+            .join(name_for(&[&job.account.key(), &file]))
+            .with_extension("sqlite"))
+    }
+
+    /// Takes the whole message first, so that a slow source holds up no other write.
+    async fn spool(&self, write: Write) -> Result<Spool> {
+        let mut body = match write {
+            Write { bytes: Some(bytes), .. } => Source::from_bytes(bytes),
+            Write { stream: Some(stream), .. } => Source::from_reader(stream),
+            Write { string: Some(text), .. } => Source::from_bytes(text),
+            Write { local_file_path: Some(path), .. } => {
+                let place =
+                    Place { location: Location::local(&path)?.to_string(), ..Place::default() };
+                Gate::new(self.chain.clone(), "writer", true, &[Verb::Read])
+                    .open(&place)
+                    .await?
+                    .read(0, u64::MAX)
+            }
+            Write { reader: Some(reader), .. } => Source::from_blocking_reader(reader),
+            _ => {
+                return Err(Error::invalid("the write has no data")
+                    .fix("Give bytes, a stream, a string, a local file or a reader."));
+            }
+        };
+        let mut spool = Spool::new(self.chain.job.clone());
+        body.splice(&mut spool, u64::MAX).await.map(|_| spool)
+    }
+
+    fn failure(&self) -> Error {
+        self.chain.failure().map_or_else(cancelled, |failure| failure.error)
+    }
+}
+
+impl Open {
+    async fn close(self) -> Result<()> {
+        // A step that has failed tells so when it is joined.
+        let _ = self.sender.send(None).await;
+        let ended = self.running.await.map_err(|_| cancelled())?;
+        drop(self.submitted);
+        self.calling_back.await.map_err(|_| Error::invalid("a callback panicked"))?;
+        if let Some(queue) = self.queue {
+            queue.close().await?;
+        }
+        ended.map(drop).map_err(|failure| failure.error)
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let Some(open) = self.open.get_mut().take() {
+            self.runtime.spawn(async {
+                open.close()
+                    .await
+                    .inspect_err(|error| tracing::warn!("a handle was not closed: {error}"))
+            });
+        }
+    }
+}
+
+fn closed() -> Error {
+    Error::invalid("the handle is closed").fix("Open another.")
+}
+
+fn id_of(submitted: &Submitted) -> String {
+    format!("{}-{}", submitted.receipt.sender, submitted.receipt.sequence)
+}
+
+/// The message for a submitted write, whose outcome goes to `awaiting`.
+fn await_outcome(
+    awaiting: &mpsc::UnboundedSender<Awaited>,
+    queue: &Queue,
+    submitted: Submitted,
+    body: Source,
+) -> Message {
+    let (reply, outcome) = oneshot::channel();
+    let (overrides, receipt) = (submitted.overrides.clone(), Some(submitted.receipt.clone()));
+    // If a callback has panicked, the write stays in the queue and is called back by the next open.
+    let _ = awaiting.send(Awaited { submitted, outcome, queue: queue.clone() });
+    Message { overrides, receipt, reply: Some(reply), ..Message::new("{}".into(), Some(body)) }
+}
+
+async fn call_back(mut awaited: mpsc::UnboundedReceiver<Awaited>, callbacks: Arc<Callbacks>) {
+    while let Some(Awaited { submitted, outcome, queue }) = awaited.recv().await {
+        // With no outcome the step has failed, and the write stays queued for the next open.
+        let Ok(outcome) = outcome.await else { continue };
+        match (submitted.callback.as_ref().and_then(|name| callbacks.get(name)), outcome) {
+            (Some(callback), outcome) => {
+                callback(WriteReply::ended(outcome, Some(id_of(&submitted))))
+            }
+            (None, Err(error)) => {
+                tracing::warn!("the async write {} failed: {error}", id_of(&submitted))
+            }
+            (None, Ok(())) => {}
+        }
+        queue.finish(submitted.receipt.sequence);
+    }
+}

@@ -1,0 +1,206 @@
+//! The async writes of one rolling file that are submitted and not yet called back, in SQLite.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use howdah_storage::local::blocking;
+use howdah_storage::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, params};
+use serde_json::{Map, Value};
+
+use crate::Source;
+use crate::job::Receipt;
+
+const VERSION: u32 = 1;
+const SCHEMA: &str = "
+    CREATE TABLE sender (name TEXT NOT NULL);
+    CREATE TABLE writes (sequence INTEGER PRIMARY KEY AUTOINCREMENT, settings TEXT NOT NULL, callback TEXT);
+    CREATE TABLE chunks (sequence INTEGER NOT NULL, position INTEGER NOT NULL, bytes BLOB NOT NULL, PRIMARY KEY (sequence, position));
+";
+
+/// A submitted write, less its bytes.
+pub(super) struct Submitted {
+    pub receipt: Receipt,
+    pub overrides: Map<String, Value>,
+    pub callback: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Queue {
+    connection: Arc<Mutex<Connection>>,
+    path: PathBuf,
+    sender: String,
+    /// Removed with the next commit, which saves each a sync. After a crash their receipts keep
+    /// them from being written again.
+    finished: Arc<Mutex<Vec<u64>>>,
+}
+
+fn failed(error: rusqlite::Error) -> Error {
+    let is_full = error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull);
+    Error::new(
+        if is_full { ErrorKind::Limit } else { ErrorKind::Other },
+        format!("the queue in the state folder: {error}"),
+    )
+}
+
+impl Queue {
+    pub async fn open(path: PathBuf) -> Result<Self> {
+        blocking(move || {
+            let (connection, version, sender) = connect(&path).map_err(failed)?;
+            if version > VERSION {
+                return Err(Error::new(
+                    ErrorKind::Unsupported,
+                    format!("{} is from a later release", path.display()),
+                )
+                .fix("Use that release."));
+            }
+            Ok(Self {
+                connection: Arc::new(Mutex::new(connection)),
+                path,
+                sender,
+                finished: Arc::default(),
+            })
+        })
+        .await
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let connection = self.connection.clone();
+        blocking(move || work(&mut connection.lock())).await
+    }
+
+    fn receipt(&self, sequence: i64) -> Receipt {
+        Receipt { sender: self.sender.clone(), sequence: sequence as u64 }
+    }
+
+    /// Returns once the write is synced to disk. `body` must not wait for anything but the disk.
+    pub async fn push(
+        &self,
+        mut body: Source,
+        overrides: Map<String, Value>,
+        callback: Option<String>,
+    ) -> Result<Submitted> {
+        let (settings, name) = (Value::Object(overrides.clone()).to_string(), callback.clone());
+        let (finished, runtime) =
+            (std::mem::take(&mut *self.finished.lock()), tokio::runtime::Handle::current());
+        let sequence = self.with(move |connection| {
+            let transaction = connection.transaction().map_err(failed)?;
+            remove(&transaction, &finished).map_err(failed)?;
+            let insert = |sql, values: &[&dyn rusqlite::ToSql]| {
+                transaction
+                    .prepare_cached(sql)
+                    .and_then(|mut insert| insert.insert(values))
+                    .map_err(failed)
+            };
+            let sequence = insert(
+                "INSERT INTO writes (settings, callback) VALUES (?, ?)",
+                params![settings, name],
+            )?;
+            for position in 0i64.. {
+                let Some(chunk) = runtime.block_on(body.next_chunk())? else { break };
+                insert(
+                    "INSERT INTO chunks VALUES (?, ?, ?)",
+                    params![sequence, position, &chunk[..]],
+                )?;
+            }
+            transaction.commit().map_err(failed).map(|()| sequence)
+        });
+        Ok(Submitted { receipt: self.receipt(sequence.await?), overrides, callback })
+    }
+
+    /// All that is queued, oldest first.
+    pub async fn unfinished(&self) -> Result<Vec<Submitted>> {
+        let queue = self.clone();
+        let read = move |connection: &mut Connection| {
+            let mut select = connection
+                .prepare("SELECT sequence, settings, callback FROM writes ORDER BY sequence")?;
+            let rows = select.query_map([], |row| {
+                let overrides = serde_json::from_str(&row.get::<_, String>(1)?).unwrap_or_default();
+                Ok(Submitted {
+                    receipt: queue.receipt(row.get(0)?),
+                    overrides,
+                    callback: row.get(2)?,
+                })
+            });
+            rows?.collect::<rusqlite::Result<_>>()
+        };
+        self.with(move |connection| read(connection).map_err(failed)).await
+    }
+
+    pub fn body(&self, sequence: u64) -> Source {
+        Source::new(futures::stream::try_unfold(
+            (self.clone(), 0i64),
+            move |(queue, position)| async move {
+                let sql = "SELECT bytes FROM chunks WHERE sequence = ? AND position = ?";
+                let chunk = queue.with(move |connection| {
+                    connection
+                        .query_row(sql, params![sequence as i64, position], |row| {
+                            row.get::<_, Vec<u8>>(0)
+                        })
+                        .optional()
+                        .map_err(failed)
+                });
+                Ok(chunk.await?.map(|chunk| (Bytes::from(chunk), (queue, position + 1))))
+            },
+        ))
+    }
+
+    pub fn finish(&self, sequence: u64) {
+        self.finished.lock().push(sequence);
+    }
+
+    /// Removes the file if nothing is left in it.
+    pub async fn close(self) -> Result<()> {
+        let (finished, path) = (std::mem::take(&mut *self.finished.lock()), self.path.clone());
+        let tidy = move |connection: &mut Connection| {
+            let transaction = connection.transaction()?;
+            remove(&transaction, &finished)?;
+            transaction.commit()?;
+            // Leaving WAL mode folds the log into the file and removes it.
+            connection.pragma_update(None, "journal_mode", "DELETE")?;
+            connection.query_row("SELECT count(*) FROM writes", [], |row| row.get::<_, i64>(0))
+        };
+        self.with(move |connection| match tidy(connection).map_err(failed)? {
+            0 => std::fs::remove_file(&path).map_err(|error| Error::io(&error, path.display())),
+            _ => Ok(()),
+        })
+        .await
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<(Connection, u32, String)> {
+    let mut connection = Connection::open(path)?;
+    connection.execute_batch(
+        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;",
+    )?;
+    let version = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version == 0 {
+        let transaction = connection.transaction()?;
+        transaction.execute_batch(SCHEMA)?;
+        transaction.execute(
+            "INSERT INTO sender VALUES (?)",
+            [uuid::Uuid::new_v4().simple().to_string()],
+        )?;
+        transaction.pragma_update(None, "user_version", VERSION)?;
+        transaction.commit()?;
+    }
+    let sender = if version > VERSION {
+        String::new()
+    } else {
+        connection.query_row("SELECT name FROM sender", [], |row| row.get(0))?
+    };
+    Ok((connection, version, sender))
+}
+
+fn remove(connection: &Connection, sequences: &[u64]) -> rusqlite::Result<()> {
+    for sql in ["DELETE FROM writes WHERE sequence = ?", "DELETE FROM chunks WHERE sequence = ?"] {
+        let mut delete = connection.prepare_cached(sql)?;
+        sequences.iter().try_for_each(|sequence| delete.execute([*sequence as i64]).map(drop))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! What the steps of one job share.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use howdah_storage::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Budget, ErrorView, Meter};
+use crate::Host;
+use crate::account::Account;
+use crate::gate::{Ledger, Policy};
+
+/// A plugin chooses the names, so their number and length need a bound.
+const MAX_COUNTS: usize = 64;
+const MAX_COUNT_NAME: usize = 64;
+/// What a validation run may read from stores before its preview is cut short.
+const PREVIEW_READ_BYTES: u64 = 256 << 20;
+
+/// How a job that did not fail went.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Summary {
+    /// Errors that were sent to the error view.
+    pub routed: u64,
+    /// Errors that were dropped.
+    pub discarded: u64,
+    /// Figures that the plugins kept, such as `links-passed-over`.
+    pub counts: BTreeMap<String, u64>,
+}
+
+pub(crate) struct JobContext {
+    pub id: String,
+    pub host: Host,
+    pub account: Arc<Account>,
+    pub policy: Policy,
+    pub budget: Budget,
+    pub ledger: Ledger,
+    pub cancel: CancellationToken,
+    pub error_view: Option<ErrorView>,
+    pub summary: Mutex<Summary>,
+    /// Set once a validation run is past its static checks.
+    pub is_validating: AtomicBool,
+    pub preview_reads: Arc<Meter>,
+    /// Digests of the URLs that this job wrote.
+    pub written: Mutex<HashSet<u128>>,
+    /// Stands for the file of the last staged appender that was opened.
+    pub rolling_file: Mutex<Option<String>>,
+    /// Those handed to plugins, to be kept out of errors and logs.
+    pub secrets: Mutex<Vec<SecretString>>,
+    /// Storage calls that must run to their end even if the job does not.
+    cleanup: TaskTracker,
+    runtime: Handle,
+}
+
+impl JobContext {
+    pub fn new(host: Host, account: Arc<Account>, policy: Policy) -> Self {
+        let ledger = Ledger::default();
+        Self {
+            id: ledger.token().into(),
+            budget: Budget::new(&account),
+            host,
+            account,
+            policy,
+            ledger,
+            cancel: CancellationToken::new(),
+            error_view: None,
+            summary: Mutex::default(),
+            is_validating: AtomicBool::new(false),
+            preview_reads: Meter::new("preview", PREVIEW_READ_BYTES),
+            written: Mutex::default(),
+            rolling_file: Mutex::default(),
+            secrets: Mutex::default(),
+            cleanup: TaskTracker::new(),
+            runtime: Handle::current(),
+        }
+    }
+
+    pub fn is_validating(&self) -> bool {
+        self.is_validating.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
+    pub fn count(&self, name: String, amount: u64) {
+        let counts = &mut self.summary.lock().counts;
+        let has_room = counts.len() < MAX_COUNTS || counts.contains_key(&name);
+        if amount > 0 && has_room && name.len() <= MAX_COUNT_NAME {
+            let count = counts.entry(name).or_default();
+            *count = count.saturating_add(amount);
+        }
+    }
+
+    pub fn redact(&self, text: String) -> String {
+        let secrets = self.secrets.lock();
+        let secrets =
+            secrets.iter().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty());
+        secrets.fold(text, |text, secret| text.replace(secret, "[secret]"))
+    }
+
+    pub fn redact_error(&self, error: Error) -> Error {
+        Error {
+            kind: error.kind,
+            message: self.redact(error.message),
+            resolution: self.redact(error.resolution),
+        }
+    }
+
+    /// Runs `work` in the background. The job does not end before it.
+    pub fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.cleanup.spawn_on(work, &self.runtime);
+    }
+
+    /// Runs `work` to its end even if the caller is cancelled.
+    pub async fn shield<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let outcome = self.cleanup.spawn_on(work, &self.runtime).await;
+        outcome.map_err(|panic| {
+            Error::new(ErrorKind::Other, format!("a storage call failed: {panic}"))
+        })?
+    }
+
+    /// Waits for all that runs in the background.
+    pub async fn settle(&self) {
+        self.cleanup.close();
+        self.cleanup.wait().await;
+    }
+
+    /// Ends the job, once no step is running.
+    pub async fn finish(&self) -> Summary {
+        self.settle().await;
+        self.ledger.close();
+        self.summary.lock().clone()
+    }
+}

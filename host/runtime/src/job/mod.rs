@@ -1,0 +1,278 @@
+//! Running a job.
+
+mod budget;
+mod builder;
+mod chain;
+mod context;
+mod mailbox;
+mod step;
+mod workers;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use howdah_storage::{Error, ErrorKind, Result};
+use serde_json::{Map, Value};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+pub(crate) use self::budget::{Budget, Lease, MemoryLimiter, Meter};
+pub use self::builder::JobBuilder;
+pub use self::chain::ErrorDocument;
+pub(crate) use self::chain::{Chain, ErrorView, cancelled};
+pub(crate) use self::context::JobContext;
+pub use self::context::Summary;
+pub(crate) use self::mailbox::{Inbox, Message, Outbox, Receipt, Receiver, Sender, channel};
+pub(crate) use self::step::StepContext;
+pub(crate) use self::workers::{CORES, Reply, Work, Workers};
+use crate::pipeline::{Plan, PlannedChain, PlannedStep};
+use crate::{OperationKind, Source};
+
+/// A message's header.
+pub type Header = Map<String, Value>;
+
+/// Takes a job's output: the messages of its last step.
+#[async_trait]
+pub trait Output: Send {
+    /// Takes one message. A body that is dropped is cancelled. An error fails the job, unless it
+    /// is the body's own, which falls under the `on-error` of the step that produced it.
+    async fn message(&mut self, header: Header, body: Option<Source>) -> Result<()>;
+
+    /// Called after the last message, before `on-success` runs. An error fails the job.
+    async fn end(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Keeps the headers. It reads each body to its end, so that a damaged one is noticed.
+#[async_trait]
+impl Output for Vec<Header> {
+    async fn message(&mut self, header: Header, body: Option<Source>) -> Result<()> {
+        drain(body).await.map(|()| self.push(header))
+    }
+}
+
+struct Discard;
+
+#[async_trait]
+impl Output for Discard {
+    async fn message(&mut self, _: Header, body: Option<Source>) -> Result<()> {
+        drain(body).await
+    }
+}
+
+async fn drain(body: Option<Source>) -> Result<()> {
+    let Some(mut body) = body else { return Ok(()) };
+    while body.next_chunk().await?.is_some() {}
+    Ok(())
+}
+
+/// A job that is checked and ready to run.
+#[must_use]
+pub struct Job {
+    pub(crate) context: Arc<JobContext>,
+    plan: Plan,
+    input: BoxStream<'static, Result<Message>>,
+    is_validation: bool,
+    _slot: Lease,
+}
+
+impl Job {
+    fn new(
+        context: Arc<JobContext>,
+        plan: Plan,
+        input: BoxStream<'static, Result<Message>>,
+        is_validation: bool,
+        slot: Lease,
+    ) -> Self {
+        Self { context, plan, input, is_validation, _slot: slot }
+    }
+
+    /// Runs the job, and answers the headers of its output.
+    pub async fn collect(self) -> Result<(Vec<Header>, Summary), ErrorDocument> {
+        let mut headers = Vec::new();
+        self.run(&mut headers).await.map(|summary| (headers, summary))
+    }
+
+    /// Runs the job. When this returns, nothing of it is left staged or running. Dropping the
+    /// future cancels the job, which then cleans up in the background.
+    pub async fn run(self, output: &mut dyn Output) -> Result<Summary, ErrorDocument> {
+        let Self { context, plan, input, is_validation, _slot } = self;
+        let _cancel_if_dropped = context.cancel.clone().drop_guard();
+        let outcome = if is_validation {
+            validate(&context, plan, input, output).await
+        } else {
+            execute(&context, plan, input, output).await
+        };
+        let summary = context.finish().await;
+        outcome.map(|()| summary)
+    }
+
+    /// Runs the main chain on messages that keep coming, with no limit on wall time.
+    pub(crate) async fn serve(
+        self,
+        input: Receiver,
+        on_listening: oneshot::Sender<()>,
+        output: &mut dyn Output,
+    ) -> Result<Summary, ErrorDocument> {
+        let outcome = run_steps(self.plan.main, input, Some(on_listening), output).await;
+        let summary = self.context.finish().await;
+        outcome.map(|()| summary)
+    }
+
+    pub(crate) fn main_chain(&self) -> Arc<Chain> {
+        self.plan.main.chain.clone()
+    }
+}
+
+type Input = BoxStream<'static, Result<Message>>;
+
+fn only(header: String) -> Input {
+    futures::stream::iter([Ok(Message::new(header, None))]).boxed()
+}
+
+async fn execute(
+    job: &JobContext,
+    plan: Plan,
+    input: Input,
+    output: &mut dyn Output,
+) -> Result<(), ErrorDocument> {
+    let outcome = run_chain(plan.main, input, output).await;
+    job.settle().await;
+    let summary = job.summary.lock().clone();
+    match outcome {
+        Ok(()) if summary.routed + summary.discarded > 0 => Ok(()),
+        Ok(()) => run_chain(plan.on_success, only("{}".into()), &mut Discard).await,
+        Err(failure) if job.cancel.is_cancelled() => Err(failure),
+        Err(mut failure) => {
+            let header = serde_json::to_string(&failure).unwrap_or_default();
+            if let Err(second) = run_chain(plan.on_failure, only(header), &mut Discard).await {
+                failure.error.message += &format!(" (on-failure failed too: {second})");
+            }
+            Err(failure)
+        }
+    }
+}
+
+async fn validate(
+    job: &JobContext,
+    mut plan: Plan,
+    input: Input,
+    output: &mut dyn Output,
+) -> Result<(), ErrorDocument> {
+    job.is_validating.store(true, Relaxed);
+    for planned in [&mut plan.main, &mut plan.on_success, &mut plan.on_failure] {
+        for step in &mut planned.steps {
+            let checked = planned.chain.within_wall_time(step.check()).await;
+            checked.unwrap_or_else(|error| step.context.fail(error));
+        }
+        planned.chain.failure().map_or(Ok(()), Err)?;
+    }
+    // A step after one that does not run would get no input.
+    let previewed = plan.main.steps.iter().take_while(|step| step.runs_in_validation).count();
+    plan.main.steps.truncate(previewed);
+    match run_chain(plan.main, input, output).await {
+        // The preview has read all that it may.
+        Err(failure)
+            if failure.error.kind == ErrorKind::Cancelled && !job.cancel.is_cancelled() =>
+        {
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}
+
+async fn run_chain(
+    planned: PlannedChain,
+    input: Input,
+    output: &mut dyn Output,
+) -> Result<(), ErrorDocument> {
+    let Some(first) = planned.steps.first() else { return Ok(()) };
+    let needs_no_input = first.kind == OperationKind::Source && planned.is_main;
+    let mut input = if needs_no_input { only("{}".into()) } else { input };
+    let (chain, (sender, receiver)) = (planned.chain.clone(), channel());
+    let feed = async {
+        while let Some(message) = input.next().await {
+            match message {
+                Ok(message) => drop(sender.send(Some(message)).await),
+                Err(error) => chain.fail(error.into()),
+            }
+        }
+        drop(sender.send(None).await);
+        std::future::pending().await
+    };
+    let run = async {
+        tokio::select! {
+            outcome = run_steps(planned, receiver, None, output) => outcome,
+            never = feed => never,
+        }
+    };
+    chain.within_wall_time(run).await
+}
+
+async fn run_steps(
+    planned: PlannedChain,
+    mut input: Receiver,
+    mut on_listening: Option<oneshot::Sender<()>>,
+    output: &mut dyn Output,
+) -> Result<(), ErrorDocument> {
+    let (chain, mut running) = (planned.chain, JoinSet::new());
+    for step in planned.steps {
+        let (sender, receiver) = channel();
+        running.spawn(run_step(
+            step,
+            std::mem::replace(&mut input, receiver),
+            on_listening.take(),
+            sender,
+        ));
+    }
+    if let Some(Err(error)) =
+        chain.stopped.run_until_cancelled(deliver(&chain, input, output)).await
+    {
+        chain.fail(error.into());
+    }
+    while let Some(ended) = running.join_next().await {
+        ended.unwrap_or_else(|panic| {
+            chain.fail(Error::new(ErrorKind::Other, panic.to_string()).into())
+        });
+    }
+    chain.failure().map_or(Ok(()), Err)
+}
+
+async fn run_step(
+    step: PlannedStep,
+    input: Receiver,
+    on_listening: Option<oneshot::Sender<()>>,
+    output: Sender,
+) {
+    let PlannedStep { context, mut instance, settings, .. } = step;
+    let mut inbox = Inbox::new(context.clone(), input, settings);
+    inbox.on_listening = on_listening;
+    let (outcome, mut outbox) = instance.run(inbox, Outbox::new(context.clone(), output)).await;
+    // The failure comes first, so that what dropping the instance breaks is not taken for the cause.
+    outcome.unwrap_or_else(|error| context.fail(error));
+    drop(instance);
+    if let Some(outbox) = &mut outbox {
+        context.chain.stopped.run_until_cancelled(outbox.end()).await;
+    }
+    context.workers.finish().await;
+}
+
+async fn deliver(chain: &Chain, mut messages: Receiver, output: &mut dyn Output) -> Result<()> {
+    while let Some(message) = messages.recv().await.ok_or_else(cancelled)? {
+        let header = serde_json::from_str(&message.header).map_err(|fault| {
+            Error::new(
+                ErrorKind::PluginFailed,
+                format!("a message's header is not usable: {fault}"),
+            )
+        })?;
+        match output.message(header, message.body).await {
+            Err(_) if message.has_failed.load(Relaxed) => chain.ensure_running()?,
+            delivered => delivered?,
+        }
+    }
+    output.end().await
+}

@@ -1,0 +1,38 @@
+//! The host's own folders on the local disk.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use howdah_storage::{Error, Result};
+use sha2::{Digest, Sha256};
+
+/// Where journals, spools and ledgers live. Nothing is made until it is needed.
+#[derive(Clone)]
+pub(crate) struct StateDir(Option<PathBuf>);
+
+impl StateDir {
+    pub fn new(configured: Option<PathBuf>) -> Self {
+        let default = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("howdah"));
+        Self(configured.or_else(default))
+    }
+
+    /// A folder that only this user can enter.
+    pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let fix = "Set state-dir in the configuration to a folder that this user can write.";
+        let root = self.0.as_ref().ok_or_else(|| Error::not_found("a home folder").fix(fix))?;
+        let folder = root.join(name);
+        make_private_folder(&folder).map_err(|error| error.fix(fix))?;
+        Ok(folder)
+    }
+}
+
+pub(crate) fn make_private_folder(folder: &Path) -> Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.map_err(|error| Error::io(&error, folder.display()))
+}
+
+/// A file name that stands for `parts`, whatever text they hold.
+pub(crate) fn name_for(parts: &[&str]) -> String {
+    hex::encode(&Sha256::digest(parts.join("\0"))[..16])
+}

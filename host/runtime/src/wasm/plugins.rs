@@ -1,0 +1,106 @@
+//! The plugins of a host, each loaded once.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use howdah_storage::local::blocking;
+use howdah_storage::{Error, ErrorKind, Result};
+use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
+use wasmtime::component::Component;
+
+use super::Description;
+use crate::account::{Account, bundled_names};
+use crate::document::unknown;
+use crate::guest::{self, Code};
+use crate::pipeline::Schema;
+use crate::{Host, PluginConfig};
+
+/// Compiling cannot be interrupted, so size is its only bound. A Python plugin is about 40 MB.
+const MAX_PLUGIN_BYTES: u64 = 64 << 20;
+
+pub(crate) struct Plugin {
+    /// As pipelines and grants know it.
+    pub name: String,
+    pub is_bundled: bool,
+    pub code: Code,
+    pub description: Description,
+    /// For each operation.
+    pub schemas: Vec<Schema>,
+}
+
+enum Origin {
+    Bundled(&'static [u8]),
+    File(PluginConfig),
+}
+
+pub(crate) struct Plugins {
+    plugins: BTreeMap<String, (Origin, OnceCell<Arc<Plugin>>)>,
+    expression: OnceCell<Component>,
+}
+
+impl Plugins {
+    pub fn new(configured: BTreeMap<String, PluginConfig>) -> Self {
+        let bundled =
+            howdah_bundled::PLUGINS.map(|(name, wasm)| (name.to_owned(), Origin::Bundled(wasm)));
+        let all = configured
+            .into_iter()
+            .map(|(name, config)| (name, Origin::File(config)))
+            .chain(bundled);
+        let plugins = all.map(|(name, origin)| (name, (origin, OnceCell::new()))).collect();
+        Self { plugins, expression: OnceCell::new() }
+    }
+
+    /// A plugin that `account` may use. Any other is unknown to it.
+    pub async fn get(&self, host: &Host, account: &Account, name: &str) -> Result<Arc<Plugin>> {
+        let allowed = || bundled_names().chain(account.plugins.iter().map(String::as_str));
+        let found = self.plugins.get(name).filter(|_| allowed().any(|known| known == name));
+        let (origin, loaded) = found.ok_or_else(|| unknown("plugin", name, allowed()))?;
+        let plugin = loaded.get_or_try_init(|| load(host, name, origin)).await;
+        plugin.cloned().map_err(|error| error.within(format_args!("the plugin {name} is refused")))
+    }
+
+    /// The JavaScript engine, which only pipelines with an expression pay for.
+    pub async fn expression(&self, host: &Host) -> Result<&Component> {
+        self.expression.get_or_try_init(|| host.0.engine.compile(howdah_bundled::EXPRESSION)).await
+    }
+}
+
+async fn load(host: &Host, name: &str, origin: &Origin) -> Result<Arc<Plugin>> {
+    let engine = &host.0.engine;
+    let component = match origin {
+        Origin::Bundled(wasm) => engine.compile(*wasm).await?,
+        Origin::File(config) => {
+            let config = config.clone();
+            engine.compile(blocking(move || read_pinned(&config)).await?).await?
+        }
+    };
+    let code = Code::link(engine, &component)?;
+    let description = Description::try_from(guest::describe(host, &code).await?)?;
+    let schemas = description
+        .operations
+        .iter()
+        .map(|operation| Schema::new(operation.settings_schema.clone()))
+        .collect();
+    let is_bundled = matches!(origin, Origin::Bundled(_));
+    Ok(Arc::new(Plugin { name: name.into(), is_bundled, code, description, schemas }))
+}
+
+fn read_pinned(config: &PluginConfig) -> Result<Vec<u8>> {
+    let (path, mut wasm) = (config.path.display(), Vec::new());
+    let read = std::fs::File::open(&config.path)
+        .and_then(|file| file.take(MAX_PLUGIN_BYTES + 1).read_to_end(&mut wasm));
+    if read.map_err(|error| Error::io(&error, &path))? as u64 > MAX_PLUGIN_BYTES {
+        return Err(Error::new(ErrorKind::Limit, format!("{path} is larger than 64 MiB"))
+            .fix("Build it without debug information."));
+    }
+    let digest = hex::encode(Sha256::digest(&wasm));
+    if !digest.eq_ignore_ascii_case(config.sha256.trim()) {
+        return Err(Error::invalid(format!(
+            "the digest of {path} is {digest}, not the sha256 in the configuration"
+        ))
+        .fix("If you trust the new file, put its digest in the configuration."));
+    }
+    Ok(wasm)
+}

@@ -1,0 +1,120 @@
+//! Hadoop's XML configuration.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Location, OrMissing, Result};
+
+const FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
+/// Hadoop's own limit on `${...}` substitutions in one value; it also ends a cycle of includes.
+const MAX_DEPTH: usize = 20;
+
+/// The properties of `core-site.xml` and `hdfs-site.xml`, with includes read and `${key}` expanded.
+#[derive(Clone, Debug, Default)]
+pub struct HadoopConfig {
+    properties: BTreeMap<String, String>,
+}
+
+impl HadoopConfig {
+    /// The folder that `HADOOP_CONF_DIR` or `HADOOP_HOME` points to.
+    pub fn folder_from_environment() -> Option<PathBuf> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let under_home = || Some(Path::new(&variable("HADOOP_HOME")?).join("etc/hadoop"));
+        variable("HADOOP_CONF_DIR").map(PathBuf::from).or_else(under_home)
+    }
+
+    /// Reads the files in `folder`. Either may be missing.
+    pub fn load(folder: &Path) -> Result<Self> {
+        let mut config = Self::default();
+        for file in FILES {
+            config.read(&folder.join(file), 0).or_missing()?;
+        }
+        let expand = |(key, value): (&String, &String)| (key.clone(), config.expand(value));
+        Ok(Self { properties: config.properties.iter().map(expand).collect() })
+    }
+
+    /// The value of one property.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.properties.get(key).map(String::as_str)
+    }
+
+    /// The cluster that `hdfs:///` means.
+    pub fn default_file_system(&self) -> Option<Location> {
+        Location::parse(self.get("fs.defaultFS").or_else(|| self.get("fs.default.name"))?).ok()
+    }
+
+    pub(super) fn into_properties(self) -> BTreeMap<String, String> {
+        self.properties
+    }
+
+    fn read(&mut self, file: &Path, depth: usize) -> Result<()> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Error::invalid(format!("{} is not a Hadoop configuration: {cause}", file.display()))
+        };
+        if depth > MAX_DEPTH {
+            return Err(invalid(&"it includes itself"));
+        }
+        let text = std::fs::read_to_string(file).map_err(|e| Error::io(&e, file.display()))?;
+        let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+        let document =
+            roxmltree::Document::parse_with_options(&text, options).map_err(|e| invalid(&e))?;
+        for node in document.descendants() {
+            let child = |name| node.children().find(|child| child.tag_name().name() == name);
+            let text = |name| child(name)?.text().map(|text| text.trim().to_owned());
+            match (node.tag_name().name(), node.attribute("href")) {
+                ("property", _) => self.properties.extend(text("name").zip(text("value"))),
+                ("include", Some(href)) => {
+                    let included = file.with_file_name("").join(href.trim_start_matches("file://"));
+                    let found = self.read(&included, depth + 1).or_missing()?;
+                    if found.is_none() && child("fallback").is_none() {
+                        return Err(invalid(&format_args!("its include {href} does not exist")));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Like Hadoop, stops at the first variable that has no value.
+    fn expand(&self, value: &str) -> String {
+        let mut value = value.to_owned();
+        for _ in 0..MAX_DEPTH {
+            let substituted = value.split_once("${").and_then(|(before, rest)| {
+                let (key, after) = rest.split_once('}')?;
+                Some([before, self.get(key)?, after].concat())
+            });
+            match substituted {
+                Some(next) => value = next,
+                None => break,
+            }
+        }
+        value
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_includes_and_variables() {
+        let folder = tempfile::tempdir().unwrap();
+        let core = "\u{feff}<?xml version='1.0'?>
+            <configuration xmlns:xi='http://www.w3.org/2001/XInclude'>
+              <xi:include href='more.xml'/>
+              <property><name> fs.defaultFS </name><value>
+                hdfs://${nn}:9000
+              </value></property>
+            </configuration>";
+        let more =
+            "<configuration><property><name>nn</name><value>a</value></property></configuration>";
+        std::fs::write(folder.path().join("core-site.xml"), core).unwrap();
+        let missing = HadoopConfig::load(folder.path()).unwrap_err();
+        assert!(missing.message.contains("more.xml does not exist"), "{missing}");
+
+        std::fs::write(folder.path().join("more.xml"), more).unwrap();
+        let config = HadoopConfig::load(folder.path()).unwrap();
+        assert_eq!(config.default_file_system().unwrap().to_string(), "hdfs://a:9000/");
+    }
+}

@@ -1,0 +1,257 @@
+//! Uploads and appenders on HDFS.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use hdfs_native::file::FileWriter;
+use hdfs_native::{Client, HdfsError, WriteOptions};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::Hdfs;
+use super::errors::failed;
+use crate::staging::publish_by_rename;
+use crate::{
+    Appender, Attributes, Backend, Condition, Error, Location, OrMissing, Result, Upload,
+    UploadOptions,
+};
+
+/// How long an abandoned writer gets to shut its pipeline down.
+const ABANDON_TIMEOUT: Duration = Duration::from_secs(2);
+/// Recovery waits for a DataNode's heartbeat, which comes every 3 s.
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A writer, and how long its file is once all that was written has landed.
+struct Writer {
+    client: Client,
+    inner: FileWriter,
+    length: u64,
+    /// The client's writer is unusable after a call that failed or was cancelled.
+    is_broken: bool,
+}
+
+impl Writer {
+    async fn create(client: &Client, at: &Location, mode: Option<u16>) -> Result<Self, HdfsError> {
+        // Folders that `create` makes copy their parent's mode, so under /tmp anyone could write them.
+        let options = WriteOptions::default().permission(mode.unwrap_or(0o666).into()).create_parent(false);
+        let inner = match (client.create(at.path(), &options).await, at.parent()) {
+            (Err(HdfsError::FileNotFound(_)), Some(folder)) => {
+                client.mkdirs(folder.path(), 0o777, true).await?;
+                client.create(at.path(), &options).await?
+            }
+            (created, _) => created?,
+        };
+        Ok(Self { client: client.clone(), inner, length: 0, is_broken: false })
+    }
+
+    async fn write(&mut self, bytes: Bytes) -> Result<(), HdfsError> {
+        self.is_broken = true;
+        self.length += self.inner.write_bytes(bytes).await? as u64;
+        self.is_broken = false;
+        Ok(())
+    }
+
+    async fn sync(&mut self) -> Result<(), HdfsError> {
+        self.is_broken = true;
+        self.inner.hsync().await?;
+        self.is_broken = false;
+        Ok(())
+    }
+
+    /// Closes without the 500 ms that the client sleeps when the NameNode has not yet heard of
+    /// the last block, which is nearly always.
+    ///
+    /// A reader's length leaves out a last block that is not complete. Once it has the whole
+    /// length, the data is safe and the client is only sleeping, so its call can be dropped and
+    /// made again.
+    async fn close_promptly(&mut self, at: &Location) -> Result<(), HdfsError> {
+        let Self { client, inner, length, is_broken } = self;
+        *is_broken = true;
+        let last_block_completes = async {
+            let mut pause = Duration::from_millis(2);
+            loop {
+                sleep(pause).await;
+                match client.read(at.path()).await {
+                    Ok(reader) if reader.file_length() as u64 == *length => return,
+                    Ok(_) => pause = pause * 3 / 2,
+                    Err(_) => std::future::pending().await,
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            closed = inner.close() => return closed,
+            () = last_block_completes => {}
+        }
+        match inner.close().await {
+            // The dropped call had succeeded.
+            Err(error) if error.to_string().contains("is not open for writing") => Ok(()),
+            closed => closed,
+        }
+    }
+
+    /// Stops the writer's background tasks, which dropping it would leave running.
+    async fn abandon(mut self) {
+        // The file is about to be deleted or recovered, so the outcome does not matter.
+        let _ = timeout(ABANDON_TIMEOUT, self.inner.close()).await;
+    }
+}
+
+pub(super) struct HdfsUpload {
+    hdfs: Hdfs,
+    target: Location,
+    staged: Location,
+    condition: Condition,
+    mode: Option<u16>,
+    writer: Option<Writer>,
+}
+
+impl HdfsUpload {
+    pub async fn start(hdfs: &Hdfs, at: &Location, options: UploadOptions) -> Result<Self> {
+        let staged = at.sibling(&options.staged_name)?;
+        let mode = options.mode_over(at, hdfs.status(at).await.or_missing()?.as_ref())?;
+        let writer = Some(Writer::create(&hdfs.client, &staged, mode).await.map_err(failed(at))?);
+        let condition = options.condition;
+        Ok(Self { hdfs: hdfs.clone(), target: at.clone(), staged, condition, mode, writer })
+    }
+}
+
+fn usable<'a>(writer: &'a mut Option<Writer>, at: &Location) -> Result<&'a mut Writer> {
+    let writer = writer.as_mut().filter(|writer| !writer.is_broken);
+    writer.ok_or_else(|| Error::invalid(format!("the write to {at} has failed or ended")))
+}
+
+#[async_trait]
+impl Upload for HdfsUpload {
+    async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        usable(&mut self.writer, &self.target)?.write(bytes).await.map_err(failed(&self.target))
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        usable(&mut self.writer, &self.target)?.sync().await.map_err(failed(&self.target))
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        let writer = usable(&mut self.writer, &self.target)?;
+        writer.close_promptly(&self.staged).await.map_err(failed(&self.target))?;
+        self.writer = None;
+        // The mode given at creation went through the umask.
+        self.hdfs.set_attributes(&self.staged, &Attributes { mode: self.mode }).await?;
+        publish_by_rename(&self.hdfs, &self.staged, &self.target, self.condition).await
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        // Deleting first makes the close fail at once instead of waiting for the NameNode.
+        let deleted = self.hdfs.delete(&self.staged, false).await;
+        if let Some(writer) = self.writer.take() {
+            writer.abandon().await;
+        }
+        deleted.or_missing().map(drop)
+    }
+}
+
+/// The files that one client's appenders hold. The NameNode knows only the client, so this is
+/// what tells a live appender's lease from one that a failed appender left.
+#[derive(Clone, Default)]
+pub(super) struct OpenFiles(Arc<Mutex<Vec<Weak<Claim>>>>);
+
+/// The current name of a file that an appender holds.
+type Claim = Mutex<Location>;
+
+impl OpenFiles {
+    fn claim(&self, at: &Location) -> Result<Arc<Claim>> {
+        let mut claims = self.0.lock();
+        claims.retain(|claim| claim.strong_count() > 0);
+        if claims.iter().filter_map(Weak::upgrade).any(|claim| *claim.lock() == *at) {
+            return Err(Error::busy(at));
+        }
+        let claim = Arc::new(Mutex::new(at.clone()));
+        claims.push(Arc::downgrade(&claim));
+        Ok(claim)
+    }
+
+    pub fn follow_rename(&self, from: &Location, to: &Location) {
+        for claim in self.0.lock().iter().filter_map(Weak::upgrade) {
+            let mut name = claim.lock();
+            if *name == *from {
+                *name = to.clone();
+            }
+        }
+    }
+}
+
+pub(super) struct HdfsAppender {
+    at: Location,
+    initial_length: u64,
+    writer: Option<Writer>,
+    claim: Option<Arc<Claim>>,
+}
+
+impl HdfsAppender {
+    pub async fn open(hdfs: &Hdfs, at: &Location, create: bool) -> Result<Self> {
+        let claim = Some(hdfs.appending.claim(at)?);
+        let client = &hdfs.client;
+        let writer = if create {
+            Writer::create(client, at, None).await.map_err(failed(at))?
+        } else {
+            let inner = timeout(RECOVERY_TIMEOUT, take_lease(client, at)).await;
+            let inner = inner.map_err(|_| Error::busy(at))?.map_err(failed(at))?;
+            // Only with the lease held is the length final.
+            let length = hdfs.status(at).await?.length;
+            Writer { client: client.clone(), inner, length, is_broken: false }
+        };
+        Ok(Self { at: at.clone(), initial_length: writer.length, writer: Some(writer), claim })
+    }
+}
+
+/// Opens for append. Recovers this client's own stale lease, and waits for a recovery that the
+/// NameNode started because a lease expired, but never takes a live writer's.
+async fn take_lease(client: &Client, at: &Location) -> Result<FileWriter, HdfsError> {
+    loop {
+        let error = match client.append(at.path()).await {
+            Ok(writer) => return Ok(writer),
+            Err(error) => error,
+        };
+        let text = error.to_string();
+        if text.contains("is already the current lease holder") {
+            client.recover_lease(at.path()).await?;
+        } else if !["RecoveryInProgress", "NotReplicatedYet", "not sufficiently replicated"]
+            .iter()
+            .any(|passing| text.contains(passing))
+        {
+            return Err(error);
+        }
+        sleep(Duration::from_millis(200)).await;
+    }
+}
+
+#[async_trait]
+impl Appender for HdfsAppender {
+    fn initial_length(&self) -> u64 {
+        self.initial_length
+    }
+
+    async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        usable(&mut self.writer, &self.at)?.write(bytes).await.map_err(failed(&self.at))
+    }
+
+    async fn sync(&mut self) -> Result<()> {
+        usable(&mut self.writer, &self.at)?.sync().await.map_err(failed(&self.at))
+    }
+
+    async fn close(&mut self, at: &Location) -> Result<()> {
+        let _released_on_return = self.claim.take();
+        match self.writer.take() {
+            Some(mut writer) if !writer.is_broken => {
+                writer.close_promptly(at).await.map_err(failed(at))
+            }
+            Some(writer) => {
+                writer.abandon().await;
+                Ok(())
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! The local disk.
+
+mod paths;
+mod status;
+mod write;
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cap_std::fs::{Metadata, ReadDir};
+use futures::{StreamExt, TryStreamExt, stream};
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use self::paths::{Slot, failed};
+pub use self::status::login_name;
+use crate::{
+    Appender, Attributes, Backend, ByteStream, Capabilities, Condition, Entry, EntryKind,
+    EntryStream, Error, ErrorKind, FileReader, Location, Result, Status, Upload, UploadOptions,
+};
+
+/// Large enough to hide the hop to a blocking thread, small enough to stay in the CPU's cache.
+const READ_CHUNK: u64 = 512 * 1024;
+const LISTING_PAGE: usize = 1024;
+
+/// The local disk, as the user of this process. It honours each location's [`crate::Fence`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LocalDisk;
+
+/// Runs file system calls where they cannot stall the async runtime.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|error| Error::new(ErrorKind::Other, format!("a disk call failed: {error}")))?
+}
+
+async fn on<T: Send + 'static>(
+    at: &Location,
+    work: impl FnOnce(&Location) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let at = at.clone();
+    blocking(move || work(&at)).await
+}
+
+#[async_trait]
+impl Backend for LocalDisk {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { modes: true, append: true, durable_append: true, atomic_rename: true }
+    }
+
+    async fn home(&self) -> Result<String> {
+        let home = std::env::home_dir().ok_or_else(|| Error::not_found("the home folder"))?;
+        Ok(Location::local(&home)?.path().into())
+    }
+
+    async fn status(&self, at: &Location) -> Result<Status> {
+        on(at, |at| Slot::follow(at, false)?.status().map_err(failed(at))).await
+    }
+
+    async fn list(&self, at: &Location) -> Result<EntryStream> {
+        let entries = on(at, |at| Slot::follow(at, false)?.entries().map_err(failed(at))).await?;
+        let pages = stream::try_unfold((Some(entries), at.clone()), async |(entries, at)| {
+            let Some(entries) = entries else { return Ok::<_, Error>(None) };
+            let (page, rest) = on(&at, move |at| read_page(entries, at)).await?;
+            Ok(Some((stream::iter(page), (rest, at))))
+        });
+        Ok(pages.try_flatten().boxed())
+    }
+
+    async fn open(&self, at: &Location) -> Result<Arc<dyn FileReader>> {
+        on(at, |at| {
+            let (file, status) = open_regular(&Slot::follow(at, false)?, OFlags::RDONLY, at)?;
+            Ok(Arc::new(LocalFile { file: Arc::new(file), status, at: at.clone() }) as _)
+        })
+        .await
+    }
+
+    async fn upload(&self, at: &Location, options: UploadOptions) -> Result<Box<dyn Upload>> {
+        on(at, move |at| Ok(Box::new(write::LocalUpload::start(at, options)?) as _)).await
+    }
+
+    async fn append(&self, at: &Location, create: bool) -> Result<Box<dyn Appender>> {
+        on(at, move |at| Ok(Box::new(write::LocalAppender::open(at, create)?) as _)).await
+    }
+
+    async fn make_directory(&self, at: &Location) -> Result<()> {
+        on(at, |at| {
+            let slot = Slot::follow(at, true)?;
+            match slot.folder.create_dir(&slot.name) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                    match slot.status().map_err(failed(at))?.kind {
+                        EntryKind::Directory => Ok(()),
+                        _ => Err(Error::file_in_the_way(at)),
+                    }
+                }
+                made => made.map_err(failed(at)),
+            }
+        })
+        .await
+    }
+
+    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
+        let to = to.clone();
+        on(from, move |from| {
+            let source = Slot::exact(from, false)?;
+            source.status().map_err(failed(from))?;
+            let target = Slot::exact(&to, false)?;
+            target.take_from(&source.folder, &source.name, condition).map_err(failed(&to))
+        })
+        .await
+    }
+
+    async fn delete(&self, at: &Location, recursive: bool) -> Result<()> {
+        on(at, move |at| {
+            let Slot { folder, name } = Slot::exact(at, false)?;
+            let is_folder = folder.symlink_metadata(&name).map_err(failed(at))?.is_dir();
+            let removed = match (is_folder, recursive) {
+                (true, true) => folder.remove_dir_all(&name),
+                (true, false) => folder.remove_dir(&name),
+                (false, _) => folder.remove_file(&name),
+            };
+            removed.map_err(failed(at))
+        })
+        .await
+    }
+
+    async fn set_attributes(&self, at: &Location, attributes: &Attributes) -> Result<()> {
+        let Some(mode) = attributes.mode else { return Ok(()) };
+        on(at, move |at| {
+            let Slot { folder, name } = Slot::follow(at, false)?;
+            rustix::fs::chmodat(&folder, &name, permission_bits(mode), AtFlags::empty())
+                .map_err(|errno| failed(at)(errno.into()))
+        })
+        .await
+    }
+}
+
+fn permission_bits(mode: u16) -> Mode {
+    Mode::from_bits_truncate(mode.into())
+}
+
+/// Opens without blocking, so that a named pipe is refused instead of waited for.
+fn open_regular(slot: &Slot, flags: OFlags, at: &Location) -> Result<(File, Status)> {
+    let file = slot.open(flags | OFlags::NONBLOCK, 0o666).map_err(failed(at))?;
+    let status = status::from(&Metadata::from_file(&file).map_err(failed(at))?);
+    match status.kind {
+        EntryKind::File => Ok((file, status)),
+        EntryKind::Directory => Err(Error::is_folder(at)),
+        EntryKind::Other => Err(Error::invalid(format!("{at} is a device or pipe"))
+            .fix("Name a regular file, or send the bytes on standard input.")),
+    }
+}
+
+/// One page of a listing, and the rest of it if there may be more.
+fn read_page(mut entries: ReadDir, at: &Location) -> Result<(Vec<Result<Entry>>, Option<ReadDir>)> {
+    let mut page = Vec::new();
+    while page.len() < LISTING_PAGE {
+        let Some(entry) = entries.next() else { return Ok((page, None)) };
+        let entry = entry.map_err(failed(at))?;
+        let status = match entry.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            metadata => status::from(&metadata.map_err(failed(at))?),
+        };
+        page.push(match entry.file_name().into_string() {
+            Ok(name) => Ok(Entry { name, status }),
+            Err(name) => {
+                Err(Error::invalid(format!("{at} holds a name that is not UTF-8: {name:?}"))
+                    .fix("Rename that file."))
+            }
+        });
+    }
+    Ok((page, Some(entries)))
+}
+
+struct LocalFile {
+    file: Arc<File>,
+    status: Status,
+    at: Location,
+}
+
+impl FileReader for LocalFile {
+    fn status(&self) -> &Status {
+        &self.status
+    }
+
+    fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream {
+        read_range(self.file.clone(), range, self.at.to_string().into())
+    }
+}
+
+/// Streams a range of an open file, reading one chunk ahead. Errors name `what`.
+pub fn read_range(file: Arc<File>, range: Range<u64>, what: Arc<str>) -> ByteStream {
+    let end = range.end;
+    let chunks = stream::iter(range.step_by(READ_CHUNK as usize)).map(move |offset| {
+        let (file, what) = (file.clone(), what.clone());
+        blocking(move || {
+            let mut chunk = vec![0; READ_CHUNK.min(end - offset) as usize];
+            match file.read_exact_at(&mut chunk, offset) {
+                Ok(()) => Ok(Bytes::from(chunk)),
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    Err(Error::new(ErrorKind::Busy, format!("{what} shrank while it was read")))
+                }
+                Err(error) => Err(Error::io(&error, what)),
+            }
+        })
+    });
+    chunks.buffered(2).boxed()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+    use crate::Fence;
+    use crate::conformance::{self, Bench};
+
+    #[tokio::test]
+    async fn conforms() {
+        let folder = tempfile::tempdir().unwrap();
+        conformance::run(Arc::new(LocalDisk), Location::local(folder.path()).unwrap()).await;
+    }
+
+    #[tokio::test]
+    async fn links_stay_behind_the_fence() {
+        let folder = tempfile::tempdir().unwrap();
+        let bench = Bench::new(Arc::new(LocalDisk), Location::local(folder.path()).unwrap());
+        bench.put("secret/key", b"secret").await;
+        bench.put("grant/real/a", b"a").await;
+        symlink("../secret", folder.path().join("grant/out")).unwrap();
+        symlink("../secret/key", folder.path().join("grant/key")).unwrap();
+        symlink("real", folder.path().join("grant/in")).unwrap();
+
+        let depth = bench.at("grant").names().count();
+        let open = async |path, fence| {
+            LocalDisk.open(&bench.at(path).fenced(fence)).await.map(drop).map_err(|e| e.kind)
+        };
+        for path in ["grant/out/key", "grant/key"] {
+            assert_eq!(open(path, Fence::None).await, Ok(()));
+            assert_eq!(open(path, Fence::Beneath(depth)).await, Err(ErrorKind::Denied));
+        }
+        assert_eq!(open("grant/in/a", Fence::Beneath(depth)).await, Ok(()));
+        assert_eq!(open("grant/in/a", Fence::NoLinksBeneath(depth)).await, Err(ErrorKind::Denied));
+        assert_eq!(open("grant/real/a", Fence::NoLinksBeneath(depth)).await, Ok(()));
+    }
+
+    #[tokio::test]
+    async fn an_upload_writes_through_a_link_and_never_over_a_device() {
+        let folder = tempfile::tempdir().unwrap();
+        let bench = Bench::new(Arc::new(LocalDisk), Location::local(folder.path()).unwrap());
+        bench.put("real", b"old").await;
+        symlink("real", folder.path().join("link")).unwrap();
+        bench.put("link", b"new").await;
+        assert_eq!(bench.get("real").await, b"new");
+
+        let pipe = folder.path().join("pipe");
+        rustix::fs::mkfifoat(rustix::fs::CWD, pipe, permission_bits(0o600)).unwrap();
+        let refused = bench.start("pipe", Condition::Replace, None).await.err().unwrap();
+        assert_eq!(refused.kind, ErrorKind::Invalid);
+    }
+}

@@ -1,0 +1,210 @@
+//! Uploads and appenders on the local disk.
+
+use std::ffi::OsStr;
+use std::fs::{File, TryLockError};
+use std::io::{self, IoSlice, Write};
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cap_std::fs::MetadataExt as _;
+use parking_lot::Mutex;
+use rustix::fs::OFlags;
+
+use super::paths::{Slot, failed, open_in};
+use super::{blocking, open_regular, permission_bits};
+use crate::{Appender, Error, Location, OrMissing, Result, Upload, UploadOptions};
+
+/// Chunks are gathered up to this size, so that a small file costs one hop to a blocking thread.
+const BATCH_BYTES: usize = 256 * 1024;
+
+/// Chunks that wait to be written in one go.
+#[derive(Default)]
+struct Batch {
+    chunks: Vec<Bytes>,
+    bytes: usize,
+}
+
+impl Batch {
+    /// Answers whether the batch is now full.
+    fn push(&mut self, chunk: Bytes) -> bool {
+        self.bytes += chunk.len();
+        self.chunks.push(chunk);
+        self.bytes >= BATCH_BYTES
+    }
+
+    fn write_to(self, mut file: &File) -> io::Result<()> {
+        let chunks = self.chunks.iter().filter(|chunk| !chunk.is_empty());
+        let mut slices: Vec<_> = chunks.map(|chunk| IoSlice::new(chunk)).collect();
+        let mut rest = &mut slices[..];
+        while !rest.is_empty() {
+            match file.write_vectored(rest) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) => IoSlice::advance_slices(&mut rest, written),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct LocalUpload {
+    /// Locked by each blocking call, so that `abort` waits for one that was cancelled.
+    staged: Arc<Mutex<StagedFile>>,
+    batch: Batch,
+}
+
+struct StagedFile {
+    at: Location,
+    target: Slot,
+    options: UploadOptions,
+    replaces: bool,
+    /// Made by the first write.
+    file: Option<File>,
+    is_aborted: bool,
+}
+
+impl StagedFile {
+    fn name(&self) -> &OsStr {
+        self.options.staged_name.as_ref()
+    }
+
+    fn write(&mut self, batch: Batch) -> io::Result<&File> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None if self.is_aborted => return Err(io::Error::other("the upload was aborted")),
+            None => {
+                let (flags, mode) =
+                    (OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, self.options.mode);
+                let file = open_in(&self.target.folder, self.name(), flags, mode.unwrap_or(0o666))?;
+                if let Some(mode) = mode {
+                    rustix::fs::fchmod(&file, permission_bits(mode))?;
+                }
+                file
+            }
+        };
+        let file = self.file.insert(file);
+        batch.write_to(file)?;
+        Ok(file)
+    }
+}
+
+impl LocalUpload {
+    pub fn start(at: &Location, mut options: UploadOptions) -> Result<Self> {
+        let target = Slot::follow(at, true)?;
+        let existing = target.status().map_err(failed(at)).or_missing()?;
+        options.mode = options.mode_over(at, existing.as_ref())?;
+        let replaces = existing.is_some();
+        let staged =
+            StagedFile { at: at.clone(), target, options, replaces, file: None, is_aborted: false };
+        Ok(Self { staged: Arc::new(Mutex::new(staged)), batch: Batch::default() })
+    }
+
+    async fn with_batch(
+        &mut self,
+        work: impl FnOnce(&mut StagedFile, Batch) -> io::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (staged, batch) = (self.staged.clone(), std::mem::take(&mut self.batch));
+        blocking(move || {
+            let mut staged = staged.lock();
+            work(&mut staged, batch).map_err(failed(&staged.at))
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Upload for LocalUpload {
+    async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        if !self.batch.push(bytes) {
+            return Ok(());
+        }
+        self.with_batch(|staged, batch| staged.write(batch).map(drop)).await
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        self.with_batch(|staged, batch| staged.write(batch)?.sync_data()).await
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        self.with_batch(|staged, batch| {
+            let replaces = staged.replaces;
+            let file = staged.write(batch)?;
+            // Otherwise a power cut could lose the old bytes before the new ones are on disk.
+            if replaces {
+                file.sync_data()?;
+            }
+            staged.file = None;
+            staged.target.take_from(&staged.target.folder, staged.name(), staged.options.condition)
+        })
+        .await
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        let removed = self.with_batch(|staged, _| {
+            staged.is_aborted = true;
+            staged.file = None;
+            staged.target.folder.remove_file(staged.name())
+        });
+        removed.await.or_missing().map(drop)
+    }
+}
+
+pub(super) struct LocalAppender {
+    at: Location,
+    file: Arc<File>,
+    initial_length: u64,
+    batch: Batch,
+}
+
+impl LocalAppender {
+    pub fn open(at: &Location, create: bool) -> Result<Self> {
+        let slot = Slot::follow(at, create)?;
+        let creation = if create { OFlags::CREATE | OFlags::EXCL } else { OFlags::empty() };
+        let (file, _) = open_regular(&slot, OFlags::WRONLY | OFlags::APPEND | creation, at)?;
+        file.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::busy(at),
+            TryLockError::Error(error) => failed(at)(error),
+        })?;
+        // The last holder may have renamed the file just before it let go.
+        let opened = file.metadata().map_err(failed(at))?;
+        let named = slot.folder.symlink_metadata(&slot.name).map_err(failed(at))?;
+        if (opened.dev(), opened.ino()) != (named.dev(), named.ino()) {
+            return Err(Error::busy(at));
+        }
+        if create {
+            let folder = open_in(&slot.folder, ".".as_ref(), OFlags::RDONLY, 0);
+            folder.and_then(|folder| folder.sync_all()).map_err(failed(at))?;
+        }
+        let (file, batch) = (Arc::new(file), Batch::default());
+        Ok(Self { at: at.clone(), file, initial_length: opened.len(), batch })
+    }
+
+    async fn write_batch(&mut self, then: fn(&File) -> io::Result<()>) -> Result<()> {
+        let (file, at, batch) =
+            (self.file.clone(), self.at.clone(), std::mem::take(&mut self.batch));
+        blocking(move || batch.write_to(&file).and_then(|()| then(&file)).map_err(failed(&at)))
+            .await
+    }
+}
+
+#[async_trait]
+impl Appender for LocalAppender {
+    fn initial_length(&self) -> u64 {
+        self.initial_length
+    }
+
+    async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        if self.batch.push(bytes) { self.write_batch(|_| Ok(())).await } else { Ok(()) }
+    }
+
+    async fn sync(&mut self) -> Result<()> {
+        self.write_batch(File::sync_data).await
+    }
+
+    async fn close(&mut self, _at: &Location) -> Result<()> {
+        self.write_batch(File::unlock).await
+    }
+}
