@@ -42,6 +42,7 @@ def run(words: list[str]) -> int:
     with fleet.temporary() as folder:
         fleet.start(folder, fleet.SERVERS)
         env = {**os.environ, "HOWDAH_TEST_SERVERS": str(fleet.manifest(folder))}
+        env["KRB5_CONFIG"] = str(fleet.describe(folder)["secure_hadoop"]["krb5_conf"])
         for command in commands:
             if status := subprocess.run(command, env=env, check=False).returncode:
                 return status if status > 0 else 128 - status

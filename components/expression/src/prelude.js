@@ -40,25 +40,37 @@
     },
   );
 
-  // What JavaScript makes of a value that is not there when it joins it to text.
-  const accidents = ["undefined", "null", "NaN", "[object Object]"];
+  // What JavaScript makes of a value that is not there when it joins it to text, and of a date
+  // that a number was added to.
+  const accidents = /undefined|UNDEFINED|null|NULL|NaN|\[object Object\]|\.\d{3}Z\d/g;
 
   function check(value, source) {
     if (value === undefined || typeof value === "function" || Number.isNaN(value)) {
       throw new TypeError(`the result is ${typeof value === "function" ? "a function" : value}`);
     }
     if (typeof value !== "string") return;
-    for (const word of accidents) {
-      if (value.includes(word) && !isInInput(word, source)) {
-        throw new TypeError(`the result \`${value}\` has \`${word}\` where a value is missing`);
+    for (const { 0: word, index } of value.matchAll(accidents)) {
+      if (!isFromInput(value.toLowerCase(), index, word.length, source)) {
+        const fault = word.startsWith(".") ? "a number joined to a date" : `\`${word}\` where a value is missing`;
+        throw new TypeError(`the result \`${value}\` has ${fault}`);
       }
     }
   }
 
+  // Whether the input has those letters as a word, or next to the same letter as in the result.
   // Only text counts: a field whose value is null is still a missing value.
-  function isInInput(word, source) {
+  function isFromInput(result, index, length, source) {
     const strings = `${headerText}${paramsText}`.match(/"(?:[^"\\]|\\.)*"/g) ?? [];
-    return [source, ...strings].join().toLowerCase().includes(word.toLowerCase());
+    const input = [source, ...strings].join().toLowerCase();
+    const isLetter = (character) => /[a-z]/.test(character ?? "");
+    const word = result.slice(index, index + length);
+    for (let at = input.indexOf(word); at >= 0; at = input.indexOf(word, at + 1)) {
+      const [before, after] = [input[at - 1], input[at + length]];
+      const sharesLetter = (own, other) => isLetter(own) && own === other;
+      if (!isLetter(before) && !isLetter(after)) return true;
+      if (sharesLetter(before, result[index - 1]) || sharesLetter(after, result[index + length])) return true;
+    }
+    return false;
   }
 
   return {

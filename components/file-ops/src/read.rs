@@ -1,64 +1,42 @@
-//! `file-ops.read`: a message for each file.
+//! `read`: a message for each file.
 
-use howdah_sdk::files::{self, Access, Found, Wildcards};
+use howdah_sdk::files::{self, Entries, Found, Located};
 use howdah_sdk::messages::{self, Message};
 use howdah_sdk::storage::{self, EntryKind, File};
-use howdah_sdk::{Operation, OperationKind, Result, Verb, job};
+use howdah_sdk::{Result, job};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-enum OneOrMany {
-    One(String),
-    Many(Vec<String>),
-}
+use crate::paths::{Lookup, Paths, probes_its_paths};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
-    /// A location or a list of them. Each may be a pattern.
-    path: OneOrMany,
+    #[serde(flatten)]
+    paths: Paths,
     /// Reads the files in a folder and all its folders. Otherwise a folder is an error.
     #[serde(default)]
     recursive: bool,
-    #[serde(flatten)]
-    wildcards: Wildcards,
-    #[serde(flatten)]
-    access: Access,
 }
 
-impl Settings {
-    fn paths(&self) -> &[String] {
-        match &self.path {
-            OneOrMany::One(path) => std::slice::from_ref(path),
-            OneOrMany::Many(paths) => paths,
-        }
-    }
-}
+probes_its_paths!(Settings);
 
-pub struct Read;
+crate::operation!(
+    Read(Settings),
+    "read",
+    "Emits each file as a message, with its URL as `content-location`",
+    [Read, List],
+    read
+);
 
-impl Operation for Read {
-    const NAME: &str = "read";
-    const SUMMARY: &str = "Emits each file as a message, with its URL as `content-location`";
-    const KIND: OperationKind = OperationKind::Source;
-    const VERBS: &[Verb] = &[Verb::Read, Verb::List];
-    type Settings = Settings;
-
-    fn probe(settings: &Settings, computed: &[String]) -> Result<()> {
-        settings
-            .paths()
-            .iter()
-            .try_for_each(|path| settings.access.probe(path, Verb::Read, true, computed))
-    }
-
-    fn run() -> Result<()> {
-        messages::for_each(|message, settings: Settings| {
-            let reading = Reading { message, settings: &settings };
-            settings.paths().iter().try_for_each(|path| reading.or_report(reading.source(path)))
-        })
-    }
+fn read(message: &Message, settings: &Settings) -> Result<()> {
+    let reading = Reading { message, settings };
+    settings
+        .paths
+        .path
+        .as_slice()
+        .iter()
+        .try_for_each(|path| reading.or_report(reading.source(path)))
 }
 
 struct Reading<'a> {
@@ -73,33 +51,47 @@ impl Reading<'_> {
     }
 
     fn source(&self, path: &str) -> Result<()> {
-        let Settings { access, wildcards, recursive, .. } = self.settings;
-        let Some(pattern) =
-            wildcards.pattern(access, "", path, self.message.is_computed("path"))?
-        else {
-            let url = access.resolve(path)?;
-            let is_tree = *recursive
-                && storage::get_status(&access.place(&url))?.kind == EntryKind::Directory;
-            let name = files::base_name(&url);
-            return if is_tree { self.tree(&url, name) } else { self.file(&url, name) };
-        };
-        wildcards.expand(access, &pattern, &mut |found| match found.status.kind {
-            EntryKind::Directory if *recursive => {
-                self.tree(found.url, found.relative).map(|()| true)
+        let (Lookup { access, wildcards }, recursive) =
+            (&self.settings.paths.lookup, self.settings.recursive);
+        match wildcards.locate(access, "", path, self.message.is_computed("path"))? {
+            Located::One(url)
+                if recursive
+                    && storage::get_kind(&access.place(&url))? == Some(EntryKind::Directory) =>
+            {
+                self.tree(&url, files::base_name(&url))
             }
-            _ => self.found(&found, found.relative),
-        })
+            Located::One(url) => self.file(&url, files::base_name(&url)),
+            Located::Many(pattern) => {
+                pattern.expand(access, &mut |found| match found.status.kind {
+                    EntryKind::Directory if recursive => {
+                        self.tree(found.url, found.relative).map(|()| true)
+                    }
+                    _ => self.found(&found, found.relative),
+                })
+            }
+        }
     }
 
     fn tree(&self, url: &str, name: &str) -> Result<()> {
-        files::walk(&self.settings.access, url, &mut |found| {
-            self.found(&found, &files::join(name, found.relative)).map(|_| true)
-        })
+        let (mut entries, mut is_empty) = (Entries::open(self.settings.paths.access(), url)?, true);
+        while let Some(entry) = entries.read()? {
+            let (url, relative) = (files::join(url, &entry.name), files::join(name, &entry.name));
+            is_empty = false;
+            match entry.status.kind {
+                EntryKind::Directory => self.tree(&url, &relative)?,
+                _ => drop(self.found(
+                    &Found { url: &url, relative: &relative, status: &entry.status },
+                    &relative,
+                )?),
+            }
+        }
+        job::count("empty-folders-passed-over", is_empty.into());
+        Ok(())
     }
 
     /// Answers whether the entry is a file.
     fn found(&self, found: &Found, relative: &str) -> Result<bool> {
-        match found.file_status(&self.settings.access) {
+        match found.file_status(self.settings.paths.access()) {
             Ok(None) => {
                 job::count("links-passed-over", u64::from(found.status.kind == EntryKind::Other));
                 Ok(false)
@@ -111,13 +103,17 @@ impl Reading<'_> {
     }
 
     fn file(&self, url: &str, relative: &str) -> Result<()> {
-        let file = File::open(&self.settings.access.place(url))?;
-        let mut header = json!({"content-location": url, "relative-path": relative, "content-length": file.length()});
+        let file = File::open(&self.settings.paths.access().place(url))?;
+        let status = file.get_status();
+        let mut header = json!({"content-location": url, "relative-path": relative, "content-length": status.length});
         if let Some(time) =
-            file.modified().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok())
+            status.modified.and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok())
         {
             header["last-modified"] = time.to_string().into();
         }
-        messages::emit(&header, Some(file.read(0, file.length())))
+        if let Some(mode) = status.mode {
+            header["permission"] = format!("{mode:03o}").into();
+        }
+        messages::emit(&header, Some(file.read(0, status.length)))
     }
 }

@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use howdah_sdk::files::{self, Access};
 use howdah_sdk::io::{CHUNK, Sink};
-use howdah_sdk::storage::{Appender, Condition, File, Upload, UploadOptions};
+use howdah_sdk::storage::{Appender, Condition, File, NewMode, Upload, UploadOptions};
 use howdah_sdk::tasks::{self, Work};
 use howdah_sdk::{Body, Operation, OperationKind, Result, Spool, Verb, job, messages, pipe};
 use schemars::JsonSchema;
@@ -82,8 +82,7 @@ fn act(settings: &Settings) -> Result<()> {
     let Settings { act, path, amount, access } = settings;
     let at = access.place(path);
     let start_upload = || {
-        let mut upload =
-            Upload::open(&at, UploadOptions { condition: Condition::Replace, mode: None })?;
+        let mut upload = Upload::open(&at, UploadOptions::new(Condition::Replace, NewMode::Usual))?;
         upload.put(&vec![b'x'; 4 * CHUNK]).map(|()| upload)
     };
     match act {
@@ -112,8 +111,11 @@ fn act(settings: &Settings) -> Result<()> {
             messages::emit(&json!({"bytes": chunk.len()}), None)?;
         }
         Act::List => {
-            let names: Vec<_> =
-                files::list(access, path)?.into_iter().map(|entry| entry.name).collect();
+            let mut names = Vec::new();
+            files::walk(access, path, &mut |found| {
+                names.push(found.relative.to_owned());
+                Ok(false)
+            })?;
             messages::emit(&json!({"names": names}), None)?;
         }
         Act::Overwrite => drop(Upload::commit(start_upload()?)?),

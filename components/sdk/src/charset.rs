@@ -105,6 +105,17 @@ impl Charset {
         }
     }
 
+    /// The set for adding to a file that starts with these bytes, whose mark tells its byte order.
+    pub fn continuing(&self, start: &[u8]) -> Self {
+        let is_little = self.has_mark && start.starts_with(&[0xFF, 0xFE]);
+        let form = match self.form {
+            Form::Utf16 { .. } if is_little => Form::Utf16 { is_little },
+            Form::Utf32 { .. } if is_little => Form::Utf32 { is_little },
+            _ => return self.clone(),
+        };
+        Self { name: self.name.clone(), form, has_mark: false }
+    }
+
     /// Decodes a name. `None` if the bytes are not valid in this set.
     pub fn decode(&self, bytes: &[u8]) -> Option<String> {
         let encoding = match self.form {

@@ -7,7 +7,7 @@ use crate::files::Folder;
 use crate::filter::Filter;
 use crate::messages::Header;
 use crate::permissions::Permissions;
-use crate::storage::{Condition, Place, Upload, UploadOptions};
+use crate::storage::{Condition, NewMode, Place, Upload, UploadOptions};
 use crate::{Error, ErrorKind, Result, Verb};
 
 /// What to do when the file exists.
@@ -67,6 +67,20 @@ impl Destination {
     }
 }
 
+impl UploadOptions {
+    /// With the store's own block size and replication.
+    pub fn new(condition: Condition, mode: NewMode) -> Self {
+        Self { condition, mode, durable: false, block_size: None, replication: None }
+    }
+}
+
+impl NewMode {
+    /// The mode that was asked for, or else one that is no more open than the source's.
+    pub fn choose(exact: Option<u16>, source: Option<u16>) -> Self {
+        exact.map(Self::Exact).or(source.map(Self::AtMost)).unwrap_or(Self::Usual)
+    }
+}
+
 impl FileAction {
     /// Writes a whole file with `fill` and publishes it. If the file exists, `append` and `ignore`
     /// both answer `ignored`, and leave it as it is.
@@ -74,7 +88,7 @@ impl FileAction {
         self,
         at: &Place,
         replace: Condition,
-        mode: Option<u16>,
+        mode: NewMode,
         fill: impl FnOnce(&mut Upload) -> Result<()>,
     ) -> Result<(Outcome, u64)> {
         let (condition, outcome) = match self {
@@ -86,7 +100,7 @@ impl FileAction {
             (Self::Error, ErrorKind::AlreadyExists) => Err(file_exists(&at.location)),
             _ => Err(error),
         };
-        let mut upload = match Upload::open(at, UploadOptions { condition, mode }) {
+        let mut upload = match Upload::open(at, UploadOptions::new(condition, mode)) {
             Ok(upload) => upload,
             Err(error) => return unless_taken(error),
         };

@@ -55,9 +55,15 @@ impl From<Filter> for String {
 }
 
 impl Filter {
-    /// Whether a name, read as a pattern, would mean anything but itself.
-    pub fn is_pattern(name: &str) -> bool {
-        name.starts_with('!') || name.contains(['*', '?', '[', '{', '\\'])
+    /// The one text that a pattern matches, if it has no wildcard.
+    pub fn literal(pattern: &str) -> Option<String> {
+        let tokens = parse(&mut pattern.chars().peekable(), false)
+            .ok()
+            .filter(|_| !pattern.starts_with('!'))?;
+        tokens
+            .iter()
+            .map(|token| if let Token::Char(c) = token { Some(*c) } else { None })
+            .collect()
     }
 
     pub fn as_str(&self) -> &str {

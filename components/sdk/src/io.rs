@@ -110,6 +110,13 @@ pub fn fill(input: &mut (impl Read + ?Sized), buffer: &mut [u8]) -> io::Result<u
     Ok(filled)
 }
 
+impl Spool {
+    /// Everything written so far.
+    pub fn read_all(&self) -> Source {
+        self.read(0, u64::MAX)
+    }
+}
+
 /// A spool that holds `bytes`.
 pub fn spool_of(bytes: &[u8]) -> Result<Spool> {
     let mut spool = Spool::new();
@@ -119,5 +126,5 @@ pub fn spool_of(bytes: &[u8]) -> Result<Spool> {
 
 /// A source with no bytes.
 pub fn empty() -> Source {
-    Spool::new().read()
+    Spool::new().read_all()
 }

@@ -27,7 +27,7 @@ pub mod bindings {
 }
 
 pub use bindings::exports::howdah::plugin::operations::OperationKind;
-pub use bindings::howdah::plugin::streams::{Body, Source, Spool, pipe};
+pub use bindings::howdah::plugin::streams::{Body, Source, Spool, pipe, same_bytes};
 pub use bindings::howdah::plugin::types::{Error, ErrorKind, Verb};
 pub use bindings::howdah::plugin::{job, storage};
 pub use error::{OrMissing, Result};

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::bindings::howdah::plugin::messages as wit;
-pub use crate::bindings::howdah::plugin::messages::{Receipt, Ticket, report, wait};
+pub use crate::bindings::howdah::plugin::messages::{Receipt, Ticket, discard, report, wait};
 use crate::bindings::howdah::plugin::types::Settings;
 use crate::operation::parse_settings;
 use crate::{Error, Result, Source, files};
@@ -38,6 +38,24 @@ impl Message {
 
     pub fn content_length(&self) -> Option<u64> {
         self.header.get("content-length")?.as_u64()
+    }
+
+    /// The mode of the file that the body comes from.
+    pub fn permission(&self) -> Option<u16> {
+        u16::from_str_radix(self.text("permission")?, 8).ok()
+    }
+
+    /// Refuses a message that tells of bytes and does not bring them, such as one of a listing,
+    /// which would otherwise be written as an empty file.
+    pub fn ensure_body(&self) -> Result<()> {
+        let length = self.content_length().or_else(|| self.header.get("length")?.as_u64());
+        match length.filter(|length| *length > 0 && self.body.is_none()) {
+            Some(length) => Err(Error::invalid(
+                format!("the message tells of {length} bytes but has no body"),
+                "Put a step that reads before this one.",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// The body's name as a path within some folder: its `content-location` or, if that is a URL,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::bindings::howdah::plugin::tasks as wit;
-pub use crate::bindings::howdah::plugin::tasks::{Task, set_workers};
+pub use crate::bindings::howdah::plugin::tasks::{Task, set_workers, wait_any};
 use crate::{Body, Error, Result, Source, messages};
 
 /// What a task is given.

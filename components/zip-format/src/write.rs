@@ -8,8 +8,7 @@ use crate::{
 
 /// Made on Unix, by a tool that knows version 4.5 of the format.
 const MADE_BY: u16 = 3 << 8 | 45;
-/// A regular file with mode 644.
-const ATTRIBUTES: u32 = 0o100_644 << 16;
+const REGULAR_FILE: u32 = 0o100_000;
 
 macro_rules! put {
     ($out:expr; $($field:expr),+ $(,)?) => {{ $($out.extend_from_slice(&$field.to_le_bytes());)+ }};
@@ -20,6 +19,7 @@ pub struct NewEntry<'a> {
     pub name: &'a str,
     /// Seconds since 1970.
     pub modified: i64,
+    pub mode: u16,
     /// Whether its local header has room for 64-bit lengths.
     pub is_zip64: bool,
     pub layout: Layout,
@@ -54,7 +54,7 @@ impl NewEntry<'_> {
         out.extend(CENTRAL_HEADER);
         put!(out; MADE_BY);
         let extra = self.put_shared_fields(out, if is_wide { &wide } else { &[] });
-        put!(out; 0u16, 0u16, 0u16, ATTRIBUTES, if is_wide { u32::MAX } else { offset as u32 });
+        put!(out; 0u16, 0u16, 0u16, (REGULAR_FILE | u32::from(self.mode & 0o777)) << 16, if is_wide { u32::MAX } else { offset as u32 });
         out.extend([self.name.as_bytes(), &extra].concat());
     }
 

@@ -97,7 +97,9 @@ fn select(file: &File, settings: &Settings) -> Result<Selection> {
 
 impl Selection {
     fn consider(&mut self, entry: Entry, settings: &Settings) {
-        let (Ok(name) | Err(name)) = &entry.name;
+        let (Ok(raw) | Err(raw)) = &entry.name;
+        let checked = checked_name(entry.name.clone());
+        let name = checked.as_ref().unwrap_or(raw);
         if entry.kind == Kind::Folder || !settings.file_filter.selects(name) {
             return;
         }
@@ -107,7 +109,7 @@ impl Selection {
         if name.starts_with("__MACOSX/") || name.contains("/__MACOSX/") {
             return job::count("mac-side-files-passed-over", 1);
         }
-        match checked_name(entry.name) {
+        match checked {
             Ok(name) => self.members.push(Member {
                 name,
                 modified: entry.modified,

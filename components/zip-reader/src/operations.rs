@@ -94,6 +94,7 @@ fn header<'a>(archive: &'a Archive, member: &'a Member) -> Header<'a> {
 }
 
 fn read(archive: &Archive, settings: &Settings, _: &Ticket) -> Result<()> {
+    job::expect(0, archive.members.iter().map(|member| member.layout.length).sum());
     for batch in extract::batches(&archive.members) {
         let (bodies, sources): (Vec<_>, Vec<_>) = batch.iter().map(|_| pipe()).unzip();
         // A body carries its own failure, so nobody needs to wait for the task.

@@ -1,7 +1,7 @@
 //! The settings that all three operations take, and the archives that they name.
 
 use howdah_sdk::charset::Charset;
-use howdah_sdk::files::{Folder, Wildcards};
+use howdah_sdk::files::{Folder, Located, Wildcards};
 use howdah_sdk::filter::Filter;
 use howdah_sdk::messages::Message;
 use howdah_sdk::units::Size;
@@ -59,13 +59,19 @@ impl Settings {
 
     fn expand(&self, file: &str, is_computed: bool) -> Result<Vec<String>> {
         let (access, file) = (&self.folder.access, self.folder.literal(file)?);
-        let as_typed = self.folder.locate(&file)?;
-        let directory = self.folder.directory()?.unwrap_or_default();
-        let Some(pattern) = self.wildcards.pattern(access, &directory, &file, is_computed)? else {
-            return Ok(vec![as_typed]);
+        // Refuses a path that leads out of the directory, wildcards or not.
+        self.folder.locate(&file)?;
+        let pattern = match self.wildcards.locate(
+            access,
+            &self.folder.directory()?.unwrap_or_default(),
+            &file,
+            is_computed,
+        )? {
+            Located::One(url) => return Ok(vec![url]),
+            Located::Many(pattern) => pattern,
         };
         let mut urls = Vec::new();
-        self.wildcards.expand(access, &pattern, &mut |found| {
+        pattern.expand(access, &mut |found| {
             let is_file = found.file_status(access)?.is_some();
             urls.extend(is_file.then(|| found.url.to_owned()));
             Ok(is_file)

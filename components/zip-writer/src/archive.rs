@@ -6,7 +6,7 @@ use howdah_sdk::io::{Reader, Sink};
 use howdah_sdk::messages::{Message, Ticket};
 use howdah_sdk::storage::{File, Upload};
 use howdah_sdk::tasks::{self, InFlight, Task};
-use howdah_sdk::{Error, Result, Source, files, job, pipe};
+use howdah_sdk::{Error, ErrorKind, Result, Source, files, job, pipe};
 use zip_format::directory::Directory;
 use zip_format::entry::{Entries, Layout};
 use zip_format::write::end_records;
@@ -69,11 +69,23 @@ impl<'a> Archive<'a> {
     }
 
     pub fn add(&mut self, message: Message, base_directory: &str) -> Result<()> {
+        message.ensure_body()?;
         let name = match entry_name(&message, base_directory) {
             Ok(name) => name,
             Err(error) => return message.ticket.report(&error),
         };
+        // Another archive's duplicates are carried over, but two files must not become one name.
         if !self.names.insert(name.clone()) {
+            if let Some(url) =
+                message.text("content-location").filter(|location| files::is_url(location))
+            {
+                let resolution = "Pack their folders instead, or give a base-directory.";
+                return message.ticket.report(&Error::new(
+                    ErrorKind::AlreadyExists,
+                    format!("{url} would be a second entry called {name}"),
+                    resolution,
+                ));
+            }
             job::count("duplicate-names", 1);
         }
         let modified =
@@ -81,6 +93,7 @@ impl<'a> Archive<'a> {
         let request = Request {
             name,
             modified: modified.map_or_else(|| job::now_ms() / 1000, |time| time.as_second()),
+            mode: message.permission().unwrap_or(0o644),
             may_be_huge: message.content_length().is_none_or(|length| length > SURELY_UNDER_4_GIB),
             level: self.level,
         };

@@ -16,13 +16,14 @@ pub struct Request {
     pub name: String,
     /// Seconds since 1970.
     pub modified: i64,
+    pub mode: u16,
     pub may_be_huge: bool,
     pub level: u32,
 }
 
 impl Request {
     pub fn entry(&self, layout: Layout, is_zip64: bool) -> NewEntry<'_> {
-        NewEntry { name: &self.name, modified: self.modified, is_zip64, layout }
+        NewEntry { name: &self.name, modified: self.modified, mode: self.mode, is_zip64, layout }
     }
 }
 

@@ -5,9 +5,9 @@ mod deflate;
 
 use howdah_sdk::destination::{Destination, FileAction, Outcome, Written};
 use howdah_sdk::messages::{self, Header, Message, Ticket};
-use howdah_sdk::storage::{Condition, File};
+use howdah_sdk::storage::{Appender, Condition, File, NewMode, Place};
 use howdah_sdk::tasks::{self, Work};
-use howdah_sdk::{Operation, OperationKind, Result, Verb, files, storage};
+use howdah_sdk::{Error, ErrorKind, Operation, OperationKind, Result, Verb, files};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -19,7 +19,7 @@ struct Settings {
     #[serde(flatten)]
     destination: Destination,
     /// What to do when the archive exists. `append` writes it anew with the new entries after its
-    /// own, so it needs the verbs `read` and `overwrite`.
+    /// own, so it needs the verbs `read`, `append` and `overwrite`.
     #[serde(default)]
     file_action: FileAction,
     /// A folder inside the archive that holds every entry.
@@ -44,7 +44,7 @@ impl Operation for Write {
     const SUMMARY: &str =
         "Packs all messages into one ZIP archive, each named by its `content-location`";
     const KIND: OperationKind = OperationKind::Aggregate;
-    const VERBS: &[Verb] = &[Verb::Create, Verb::Overwrite, Verb::Read, Verb::List];
+    const VERBS: &[Verb] = &[Verb::Create, Verb::Overwrite, Verb::Append, Verb::Read, Verb::List];
     type Settings = Settings;
 
     fn probe(settings: &Settings, computed: &[String]) -> Result<()> {
@@ -86,24 +86,55 @@ fn write(settings: &Settings) -> Result<()> {
 fn pack(url: &str, mut next: Option<Message>, settings: &Settings) -> Result<(Outcome, u64)> {
     let at = settings.destination.folder.access.place(url);
     let (action, old) = match settings.file_action {
-        FileAction::Append if storage::exists(&at)? => {
+        FileAction::Append if files::exists(&at)? => {
             (FileAction::Overwrite, Some(File::open(&at)?))
         }
         FileAction::Append => (FileAction::Error, None),
         action => (action, None),
     };
+    // Keeps a second writer from adding to the same old archive, where the store can.
+    let held = old.as_ref().map(|_| Appender::open(&at)).transpose()?;
     let replace = if old.is_some() { Condition::Replace } else { Condition::ReplaceOthers };
-    let (outcome, bytes) = action.upload(&at, replace, settings.destination.mode(), |upload| {
-        let base_directory = settings.base_directory.as_deref().unwrap_or_default();
-        let mut archive = Archive::start(upload, old.as_ref(), settings.level)
-            .map_err(|error| error.within(url))?;
-        while let Some(message) = next.take() {
-            archive
-                .add(message, base_directory)
-                .map_err(|error| error.within(format_args!("{url} was not written")))?;
-            next = messages::next()?;
-        }
-        archive.finish().map_err(|error| error.within(format_args!("{url} was not written")))
-    })?;
+    let (outcome, bytes) = action.upload(
+        &at,
+        replace,
+        NewMode::choose(settings.destination.mode(), None),
+        |upload| {
+            let base_directory = settings.base_directory.as_deref().unwrap_or_default();
+            let mut archive = Archive::start(upload, old.as_ref(), settings.level)
+                .map_err(|error| error.within(url))?;
+            let mut add_all = || {
+                while let Some(message) = next.take() {
+                    match message.text("content-location") {
+                        // The archive lies in a folder that is being packed.
+                        Some(source) if source == url => Ticket::done(message.ticket),
+                        _ => archive.add(message, base_directory)?,
+                    }
+                    next = messages::next()?;
+                }
+                Ok(())
+            };
+            add_all()
+                .and_then(|()| archive.finish())
+                .map_err(|error: Error| error.within(format_args!("{url} was not written")))?;
+            match (&old, &held) {
+                (Some(old), Some(held))
+                    if held.landed()? != old.length() || is_replaced(&at, old) =>
+                {
+                    Err(Error::new(
+                        ErrorKind::Busy,
+                        format!("another writer changed {url} meanwhile"),
+                        "Try again.",
+                    ))
+                }
+                _ => Ok(()),
+            }
+        },
+    )?;
     Ok((if old.is_some() { Outcome::Appended } else { outcome }, bytes))
+}
+
+/// For stores on which an appender keeps nobody out. Where it does, the file cannot be opened.
+fn is_replaced(at: &Place, old: &File) -> bool {
+    File::open(at).is_ok_and(|now| now.length() != old.length())
 }

@@ -1,7 +1,5 @@
 //! Why a command failed, and its exit code.
 
-use std::process::ExitCode;
-
 use howdah_runtime::{Error, ErrorDocument, ErrorKind};
 
 use crate::print::{complain, printable};
@@ -30,18 +28,30 @@ impl Failure {
         self
     }
 
-    pub fn report(self, is_json: bool) -> ExitCode {
+    /// Prints the failure, and keeps its exit code.
+    pub fn printed(self, is_json: bool) -> Self {
+        if self.is_silent {
+            return self;
+        }
         if is_json {
             complain(&serde_json::to_string(&self.document).unwrap_or_default());
-        } else if !self.is_silent {
+        } else {
             let (cause, fix) = (self.document.to_string(), &self.document.error.resolution);
             complain(&format!("howdah: {}\n  {}", printable(&cause), printable(fix)));
         }
-        ExitCode::from(match self.document.error.kind {
+        self.silenced()
+    }
+
+    pub fn report(self, is_json: bool) -> u8 {
+        self.printed(is_json).code()
+    }
+
+    pub fn code(&self) -> u8 {
+        match self.document.error.kind {
             ErrorKind::Denied => 3,
             _ if self.is_usage => 2,
             _ => 1,
-        })
+        }
     }
 }
 

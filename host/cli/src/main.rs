@@ -2,12 +2,15 @@
 
 mod commands;
 mod failure;
+mod hadoop_flags;
 mod paths;
 mod print;
+mod progress;
 mod session;
+mod signals;
+mod table;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::{Args, Parser};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -44,16 +47,23 @@ struct Options {
     log_level: LevelFilter,
 }
 
-fn main() -> ExitCode {
-    let Cli { options, command } = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error)
-            if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") =>
-        {
-            return Failure::from(&error).report(true);
-        }
-        Err(error) => error.exit(),
-    };
+fn main() {
+    // Without the C library's exit handlers: Kerberos's would free what other threads still use.
+    signal_hook::low_level::exit(run().into())
+}
+
+fn run() -> u8 {
+    let Cli { options, command } =
+        match Cli::try_parse_from(hadoop_flags::respell(std::env::args_os().collect())) {
+            Ok(cli) => cli,
+            Err(error)
+                if error.use_stderr()
+                    && std::env::args_os().any(|argument| argument == "--json") =>
+            {
+                return Failure::from(&error).report(true);
+            }
+            Err(error) => error.exit(),
+        };
     // Only Howdah's own: at debug level its libraries log keys and tokens.
     let own = Targets::new().with_target("howdah", options.log_level);
     let log = tracing_subscriber::fmt::layer()
@@ -74,7 +84,7 @@ fn main() -> ExitCode {
         }
         Err(error) => Err(howdah_runtime::Error::io(&error, "cannot start threads").into()),
     };
-    outcome.map_or_else(|failure| failure.report(is_json), |()| ExitCode::SUCCESS)
+    outcome.map_or_else(|failure| failure.report(is_json), |()| 0)
 }
 
 /// A job holds a few hundred files at once, which is more than some systems allow at first.

@@ -12,62 +12,102 @@ pub fn location(typed: &str) -> Result<Location> {
         "" => {
             Err(Error::invalid("a path is empty").fix("Check that the variable behind it is set."))
         }
+        "-" => Err(Error::invalid("`-` cannot stand for standard input or output here")
+            .fix("Use cat or write, or ./- for a file of that name.")),
         _ if Location::is_url(typed) => Location::parse(typed),
+        _ if is_mistyped_url(typed) => Err(Error::invalid(format!("`{typed}` is not a whole URL"))
+            .fix("Write it as SCHEME://HOST/PATH, or start a local path with ./")),
         _ => Location::local(Path::new(typed)),
     }
 }
 
+/// `hdfs//nn/x` or `hdfs:nn/x`, which would quietly become a local folder.
+fn is_mistyped_url(typed: &str) -> bool {
+    let end = typed.find([':', ';']).into_iter().chain(typed.find("//")).min();
+    end.is_some_and(|end| {
+        Location::parse(&format!("{}://host/a/b", &typed[..end])).is_ok()
+            && !typed[..end].contains('/')
+    })
+}
+
 /// Something to read, which may be a pattern.
 pub struct Source {
-    /// For a step's settings.
-    pub url: String,
-    /// Whether what was typed has a wildcard. The working folder's name never counts as one.
-    pub is_pattern: bool,
-    /// As far as the path is literal.
+    /// As far as the path is literal. The working folder's name never counts as a pattern.
     base: Location,
+    /// From the first name with a wildcard on.
+    pattern: Option<String>,
+}
+
+fn is_wild(name: &str) -> bool {
+    name.starts_with('!') || name.contains(WILDCARDS)
+}
+
+fn escape(name: &str) -> String {
+    let is_special = |c: char| is_wild(name) && (WILDCARDS.contains(&c) || "!]}".contains(c));
+    name.chars().flat_map(|c| is_special(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
 impl Source {
     pub fn new(typed: &str) -> Result<Self> {
         let at = location(typed)?;
-        let is_wild = |name: &str| name.starts_with('!') || name.contains(WILDCARDS);
         let typed_path = if Location::is_url(typed) { at.path() } else { typed };
         let names = typed_path.split('/').filter(|name| !matches!(*name, "" | "."));
         let wild_depth = names.skip_while(|name| !is_wild(name)).count();
         let base =
             std::iter::successors(Some(at.clone()), Location::parent).take(wild_depth + 1).last();
-        Ok(Self { url: at.to_string(), is_pattern: wild_depth > 0, base: base.unwrap_or(at) })
+        let base = base.unwrap_or_else(|| at.clone());
+        let pattern = base.path_to(&at).filter(|rest| !rest.is_empty()).map(String::from);
+        Ok(Self { base, pattern })
+    }
+
+    /// For a step's settings.
+    pub fn url(&self) -> String {
+        let names: Vec<_> = self.base.names().map(escape).chain(self.pattern.clone()).collect();
+        format!("{}/{}", self.base.endpoint(), names.join("/"))
     }
 
     /// The path itself, or for a pattern or a `tree` all beneath its literal start.
     pub fn grant(&self, verbs: &[Verb], is_tree: bool) -> PathGrant {
         let only_reads = verbs.iter().all(|verb| matches!(verb, Verb::Read | Verb::List));
-        let is_subtree = is_tree || self.is_pattern;
+        let is_subtree = is_tree || self.pattern.is_some();
         PathGrant {
             verbs: verbs.to_vec(),
             at: self.base.clone(),
             is_subtree,
             follows_links: only_reads || !is_subtree,
+            store: None,
         }
     }
 
     /// The folder before the first wildcard, and the rest. Without a wildcard the rest is the name.
     pub fn split(&self) -> (String, &str) {
-        let folder = if self.is_pattern { Some(self.base.clone()) } else { self.base.parent() };
-        let folder = folder.map(|folder| folder.to_string()).unwrap_or_default();
-        let rest = self.url[folder.len()..].trim_start_matches('/');
-        (folder, rest)
+        match (&self.pattern, self.base.parent().zip(self.base.name())) {
+            (None, Some((folder, name))) => (folder.to_string(), name),
+            (pattern, _) => (self.base.to_string(), pattern.as_deref().unwrap_or_default()),
+        }
     }
 }
 
 /// A grant on just the file that was typed.
 pub fn file_grant(at: &Location, verbs: &[Verb]) -> PathGrant {
-    PathGrant { verbs: verbs.to_vec(), at: at.clone(), is_subtree: false, follows_links: true }
+    PathGrant {
+        verbs: verbs.to_vec(),
+        at: at.clone(),
+        is_subtree: false,
+        follows_links: true,
+        store: None,
+    }
 }
 
 /// A grant on a folder and all in it. No link leads out of it.
 pub fn tree_grant(at: &Location, verbs: &[Verb]) -> PathGrant {
-    PathGrant { verbs: verbs.to_vec(), at: at.clone(), is_subtree: true, follows_links: false }
+    PathGrant {
+        verbs: verbs.to_vec(),
+        at: at.clone(),
+        is_subtree: true,
+        follows_links: false,
+        store: None,
+    }
 }
 
 /// Parses `--allow VERBS:URL`.

@@ -9,6 +9,8 @@ use bytes::Bytes;
 use howdah_runtime::{Error, ErrorKind, Header, Output, Result, Source};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::table::Table;
+
 /// Chunks on their way to the writing thread.
 const QUEUE_LENGTH: usize = 16;
 
@@ -49,6 +51,7 @@ pub fn json_lines() -> Format {
 pub struct Printer {
     format: Format,
     prints_bodies: bool,
+    table: Option<Table>,
     sender: Option<mpsc::Sender<Bytes>>,
     ended: Option<oneshot::Receiver<io::Result<()>>>,
     /// Whether the reader went away, as `head` does.
@@ -58,11 +61,21 @@ pub struct Printer {
 impl Printer {
     /// A message with a body is shown as its body if `prints_bodies`, else by `format` too.
     pub fn new(format: Format, prints_bodies: bool) -> Self {
-        Self { format, prints_bodies, sender: None, ended: None, is_unread: false }
+        Self { format, prints_bodies, table: None, sender: None, ended: None, is_unread: false }
+    }
+
+    pub fn in_table(self, table: Option<Table>) -> Self {
+        Self { table, ..self }
     }
 
     pub async fn line(&mut self, line: String) -> Result<()> {
-        self.put((line + "\n").into()).await
+        match self.table.as_mut() {
+            None => self.put((line + "\n").into()).await,
+            Some(table) => match table.add(line) {
+                Some(page) => self.put(page.into()).await,
+                None => Ok(()),
+            },
+        }
     }
 
     async fn put(&mut self, bytes: Bytes) -> Result<()> {
@@ -73,7 +86,17 @@ impl Printer {
             std::thread::spawn(move || report.send(write_all(receiver)));
             sender
         });
-        if sender.send(bytes).await.is_ok() { Ok(()) } else { self.end().await }
+        if sender.send(bytes).await.is_ok() { Ok(()) } else { self.close().await }
+    }
+
+    async fn close(&mut self) -> Result<()> {
+        self.sender = None;
+        let Some(ended) = self.ended.take() else { return Ok(()) };
+        ended.await.unwrap_or(Ok(())).map_err(|error| {
+            self.is_unread = error.kind() == io::ErrorKind::BrokenPipe;
+            let error = Error::io(&error, "standard output");
+            if self.is_unread { Error::new(ErrorKind::Cancelled, error.message) } else { error }
+        })
     }
 }
 
@@ -112,12 +135,9 @@ impl Output for Printer {
     }
 
     async fn end(&mut self) -> Result<()> {
-        self.sender = None;
-        let Some(ended) = self.ended.take() else { return Ok(()) };
-        ended.await.unwrap_or(Ok(())).map_err(|error| {
-            self.is_unread = error.kind() == io::ErrorKind::BrokenPipe;
-            let error = Error::io(&error, "standard output");
-            if self.is_unread { Error::new(ErrorKind::Cancelled, error.message) } else { error }
-        })
+        if let Some(mut table) = self.table.take() {
+            self.put(table.take_page().into()).await?;
+        }
+        self.close().await
     }
 }

@@ -1,46 +1,68 @@
-//! What every command shares: the host, the tenant, the output style and Ctrl-C.
+//! What every command shares: the host, the tenant, the output style and signals.
 
-use howdah_runtime::{
-    CancellationToken, Config, Error, Host, JobBuilder, Output, PathGrant, Pipeline, Step, Summary,
-};
-use tokio::signal::unix::{SignalKind, signal};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::Options;
+use howdah_runtime::{Config, Error, ErrorDocument, Host, JobBuilder, Output, Pipeline, Summary};
+use indicatif::ProgressBar;
+
 use crate::failure::Failure;
 use crate::print::{Format, Printer, complain, json_lines};
+use crate::signals::Signals;
+use crate::table::Table;
+use crate::{Options, progress};
 
 pub struct Session {
     pub host: Host,
     pub tenant: Option<String>,
     pub is_json: bool,
-    cancel: CancellationToken,
+    pub signals: Signals,
+    /// Hidden unless standard error is a terminal.
+    bar: ProgressBar,
 }
 
 impl Session {
     pub fn start(options: Options) -> Result<Self, Error> {
         let config = options.config.as_deref().map(Config::load).transpose()?;
-        let cancel = CancellationToken::new();
-        cancel_on_signal(cancel.clone())
-            .map_err(|error| Error::io(&error, "cannot watch for signals"))?;
         Ok(Self {
+            signals: Signals::watch()
+                .map_err(|error| Error::io(&error, "cannot watch for signals"))?,
             host: Host::new(config.unwrap_or_default())?,
             tenant: options.tenant,
             is_json: options.json,
-            cancel,
+            bar: if options.json { ProgressBar::hidden() } else { ProgressBar::no_length() },
         })
     }
 
     pub fn job(&self, pipeline: Pipeline) -> JobBuilder {
-        self.host.job(pipeline).tenant(self.tenant.as_deref()).cancel_on(&self.cancel)
+        self.host.job(pipeline).tenant(self.tenant.as_deref()).cancel_on(&self.signals.cancel)
     }
 
-    /// A job whose plugins get just the paths that were typed.
-    pub fn command(
+    /// As [`Self::show`], for a step that routes its errors: each is printed, and the command
+    /// fails at the end.
+    pub async fn show_each(
         &self,
-        steps: impl IntoIterator<Item = Step>,
-        grants: impl IntoIterator<Item = PathGrant>,
-    ) -> JobBuilder {
-        grants.into_iter().fold(self.job(Pipeline::of(steps)).confined(), JobBuilder::grant)
+        job: JobBuilder,
+        format: Format,
+        table: Option<Table>,
+    ) -> Result<(), Failure> {
+        let worst = Arc::new(Mutex::new(None::<Failure>));
+        let (kept, bar, is_json) = (worst.clone(), self.bar.clone(), self.is_json);
+        let job = job.error_view(move |document: &ErrorDocument| {
+            let failure =
+                bar.suspend(|| Failure::of_job(document.clone()).without_step().printed(is_json));
+            let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+            *kept = kept.take().into_iter().chain([failure]).max_by_key(Failure::code);
+            Ok(())
+        });
+        let printer = if is_json {
+            Printer::new(json_lines(), true)
+        } else {
+            Printer::new(format, true).in_table(table)
+        };
+        let mut summary = self.finish(job, printer).await.map_err(Failure::without_step)?;
+        summary.routed = 0;
+        self.summarise(&summary);
+        worst.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
     }
 
     /// Runs a command's job, showing its output by `format` or as JSON.
@@ -49,16 +71,24 @@ impl Session {
         self.run(job, printer).await.map_err(Failure::without_step)
     }
 
-    pub async fn run(&self, job: JobBuilder, mut printer: Printer) -> Result<(), Failure> {
-        match job.prepare().await?.run(&mut printer).await {
-            Ok(summary) => {
-                self.summarise(&summary);
-                Ok(())
-            }
+    pub async fn run(&self, job: JobBuilder, printer: Printer) -> Result<(), Failure> {
+        self.finish(job, printer).await.map(|summary| self.summarise(&summary))
+    }
+
+    async fn finish(&self, job: JobBuilder, mut printer: Printer) -> Result<Summary, Failure> {
+        let job = job.prepare().await?;
+        let drawing = progress::draw(&self.bar, job.progress());
+        let outcome = tokio::select! {
+            outcome = job.run(&mut printer) => outcome,
+            never = drawing => match never {},
+        };
+        self.bar.finish_and_clear();
+        match outcome {
+            Ok(summary) => Ok(summary),
             Err(document) if printer.is_unread => Err(Failure::of_job(document).silenced()),
             Err(document) => {
                 // What came before the failure is still shown, unless the user wants out now.
-                self.cancel.run_until_cancelled(printer.end()).await;
+                self.signals.cancel.run_until_cancelled(printer.end()).await;
                 Err(Failure::of_job(document))
             }
         }
@@ -97,23 +127,4 @@ impl Session {
             false => complain(&format!("howdah: {}", figures.join(", "))),
         }
     }
-}
-
-/// The first signal cancels the job, which cleans up. The second ends the process.
-fn cancel_on_signal(cancel: CancellationToken) -> std::io::Result<()> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    tokio::spawn(async move {
-        loop {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-            if cancel.is_cancelled() {
-                std::process::exit(1);
-            }
-            cancel.cancel();
-        }
-    });
-    Ok(())
 }

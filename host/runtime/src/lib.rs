@@ -34,13 +34,14 @@ mod wasm;
 
 pub use body::Source;
 pub use config::{
-    Config, GrantConfig, Limits, PluginConfig, ProjectConfig, Secret, StoreConfig, TenantConfig,
+    Config, Credentials, GrantConfig, Limits, PluginConfig, ProjectConfig, Secret, StoreConfig,
+    TenantConfig,
 };
 pub use gate::{PathGrant, Verb};
 pub use handle::{Handle, HandleBuilder, Write, WriteReply, WriteStatus};
 pub use host::Host;
 pub use howdah_storage::{Error, ErrorKind, Location, Result};
-pub use job::{ErrorDocument, Header, Job, JobBuilder, Output, Summary};
+pub use job::{ErrorDocument, Header, Job, JobBuilder, Output, Progress, ProgressReport, Summary};
 pub use pipeline::{Execution, OnError, Pipeline, Step};
 pub use tokio_util::sync::CancellationToken;
 pub use wasm::{Description, Operation, OperationKind};

@@ -7,7 +7,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
-use crate::{Error, ErrorKind, Location, Result};
+use crate::{
+    Attributes, Checksum, Entry, EntryKind, Error, ErrorKind, Extended, Location, Login, Mode,
+    Result, Status, Summary,
+};
 
 /// The bytes of a file, in order. It ends early only with an error.
 pub type ByteStream = BoxStream<'static, Result<Bytes>>;
@@ -26,59 +29,34 @@ pub struct Capabilities {
     pub durable_append: bool,
     /// A file or a whole folder is renamed in one step.
     pub atomic_rename: bool,
+    /// A reader sees the old file or the whole new one, and never none.
+    pub atomic_replace: bool,
+    /// Owners and groups can be set.
+    pub owners: bool,
+    /// Times can be set.
+    pub times: bool,
+    /// Files have ACLs and extended attributes, as in HDFS.
+    pub extended: bool,
+    /// A file can be copied without its bytes leaving the server.
+    pub server_copy: bool,
+    /// The store may have a trash.
+    pub trash: bool,
 }
 
-/// What an entry is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum EntryKind {
-    /// A regular file.
-    #[default]
-    File,
-    /// A folder.
-    Directory,
-    /// A symbolic link, device or pipe.
-    Other,
-}
-
-/// What a store knows about an entry. Times are in milliseconds since 1970.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Status {
-    /// File, folder or neither.
-    pub kind: EntryKind,
-    /// In bytes; 0 for a folder.
-    pub length: u64,
-    /// Permission bits, with the sticky bit.
-    pub mode: Option<u16>,
-    /// The owning user.
-    pub owner: Option<String>,
-    /// The owning group.
-    pub group: Option<String>,
-    /// Last written.
-    pub modified: Option<i64>,
-    /// Last read.
-    pub accessed: Option<i64>,
-    /// Made.
-    pub created: Option<i64>,
-    /// How many copies the store keeps.
-    pub replication: Option<u32>,
-    /// In bytes.
-    pub block_size: Option<u64>,
-}
-
-/// One entry of a folder.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    /// The name within the folder.
-    pub name: String,
-    /// Of the entry itself, not of what a link leads to.
-    pub status: Status,
-}
-
-/// Changes to an entry's metadata. `None` leaves a value as it is.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Attributes {
-    /// Exact permission bits.
-    pub mode: Option<u16>,
+impl Capabilities {
+    /// What a POSIX file system has.
+    pub const FILE_SYSTEM: Self = Self {
+        modes: true,
+        append: true,
+        durable_append: true,
+        atomic_rename: true,
+        atomic_replace: true,
+        owners: true,
+        times: true,
+        extended: false,
+        server_copy: false,
+        trash: false,
+    };
 }
 
 /// When a file may take its name.
@@ -92,24 +70,32 @@ pub enum Condition {
 }
 
 /// How to upload a file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct UploadOptions {
     /// Checked when the upload starts, and again, atomically, at its commit.
     pub condition: Condition,
-    /// Exact, whatever the umask. Without it a replaced file keeps its mode.
-    pub mode: Option<u16>,
+    /// Set before the file has its name.
+    pub mode: Mode,
     /// The name to stage under, in the target's folder. See [`crate::staging`].
     pub staged_name: String,
+    /// Whether the file must be on the store's disks, not only in its memory, when it is committed.
+    pub is_durable: bool,
+    /// Ignored by a store that has no such thing.
+    pub block_size: Option<u64>,
+    /// Ignored by a store that has no such thing.
+    pub replication: Option<u32>,
 }
 
 impl UploadOptions {
     /// Checks what is at `target` now against the condition, and answers the new file's mode.
-    pub fn mode_over(&self, target: &Location, existing: Option<&Status>) -> Result<Option<u16>> {
+    pub fn mode_over(&self, target: &Location, existing: Option<&Status>) -> Result<Mode> {
         let Some(existing) = existing else { return Ok(self.mode) };
         match (existing.kind, self.condition) {
             (EntryKind::Directory, _) => Err(Error::is_folder(target)),
             (_, Condition::IfAbsent) => Err(Error::already_exists(target)),
-            (EntryKind::File, Condition::Replace) => Ok(self.mode.or(existing.mode)),
+            (EntryKind::File, Condition::Replace) => {
+                Ok(existing.mode.map_or(self.mode, |kept| Mode::Exact(self.mode.within(kept))))
+            }
             (EntryKind::Other, Condition::Replace) => {
                 Err(Error::invalid(format!("{target} is a link, device or pipe"))
                     .fix("Name a regular file, or remove it first."))
@@ -132,11 +118,27 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// Who the store takes this client for. Any other call shows whether it agrees.
+    fn login(&self) -> Login;
+
     /// The path of the user's home folder.
-    async fn home(&self) -> Result<String>;
+    async fn home(&self) -> Result<String> {
+        Ok("/".into())
+    }
+
+    /// The location with its links resolved, as far as it exists.
+    async fn real_path(&self, at: &Location) -> Result<Location> {
+        Ok(at.clone())
+    }
 
     /// Follows links.
     async fn status(&self, at: &Location) -> Result<Status>;
+
+    /// Answers `forbidden` if the store can tell, without a change, that nothing may be made in
+    /// this folder, which exists.
+    async fn check_writable(&self, _folder: &Location) -> Result<()> {
+        Ok(())
+    }
 
     /// The entries of one folder, in no promised order.
     async fn list(&self, at: &Location) -> Result<EntryStream>;
@@ -153,8 +155,13 @@ pub trait Backend: Send + Sync {
         Err(unsupported(at, "append"))
     }
 
-    /// Makes a folder and its parents. One that exists is no error.
-    async fn make_directory(&self, at: &Location) -> Result<()>;
+    /// Copies a file inside the server, with all the promises of an upload.
+    async fn copy(&self, from: &Location, _to: &Location, _options: &UploadOptions) -> Result<()> {
+        Err(unsupported(from, "copying inside the server"))
+    }
+
+    /// Makes a folder and its parents. One that exists is no error, and keeps its mode.
+    async fn make_directory(&self, at: &Location, mode: Mode) -> Result<()>;
 
     /// Gives an entry the name `to`, whose folder must exist. Never moves into a folder at `to`.
     async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()>;
@@ -166,15 +173,48 @@ pub trait Backend: Send + Sync {
     async fn set_attributes(&self, at: &Location, _attributes: &Attributes) -> Result<()> {
         Err(unsupported(at, "permissions"))
     }
+
+    /// Moves an entry to the trash and answers where it is now. Answers `None`, having done
+    /// nothing, if there is no trash or the entry is in it.
+    async fn trash(&self, _at: &Location) -> Result<Option<Location>> {
+        Ok(None)
+    }
+
+    /// `None` if the server does not add a tree up.
+    async fn summary(&self, _at: &Location) -> Result<Option<Summary>> {
+        Ok(None)
+    }
+
+    /// `None` if the server gives no Hadoop checksum.
+    async fn checksum(&self, _at: &Location) -> Result<Option<Checksum>> {
+        Ok(None)
+    }
+
+    /// An entry's ACL, its extended attributes, or both.
+    async fn extended(&self, at: &Location, _acl: bool, _xattrs: bool) -> Result<Extended> {
+        Err(unsupported(at, "ACLs or extended attributes"))
+    }
+
+    /// Replaces an entry's ACL and adds to its extended attributes.
+    async fn set_extended(&self, at: &Location, _extended: &Extended) -> Result<()> {
+        Err(unsupported(at, "ACLs or extended attributes"))
+    }
 }
 
 /// An open file.
+#[async_trait]
 pub trait FileReader: Send + Sync {
     /// As it was when the file was opened.
     fn status(&self) -> &Status;
 
     /// Streams a range that lies within the file. Nothing is fetched until the first poll.
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream;
+
+    /// Answers `busy` if the file was changed in place since it was opened. A backend whose reads
+    /// cannot see such a change has nothing to check.
+    async fn check_unchanged(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A staged file. End it with `commit` or `abort`: dropping it may leave the staged file behind.

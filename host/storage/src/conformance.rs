@@ -11,7 +11,8 @@ use futures::TryStreamExt;
 
 use crate::staging::{StagedNames, token_of};
 use crate::{
-    Attributes, Backend, Condition, EntryKind, ErrorKind, Location, Result, Upload, UploadOptions,
+    Attributes, Backend, Condition, EntryKind, ErrorKind, Location, Mode, Result, Status, Upload,
+    UploadOptions,
 };
 
 /// Runs every check in a folder of its own under `root`, and panics at the first that fails.
@@ -33,6 +34,8 @@ pub async fn run(backend: Arc<dyn Backend>, root: Location) {
         one_racing_writer_wins,
         files_and_folders_do_not_mix,
         modes,
+        owners_and_times,
+        copying_in_the_server,
         listing,
         renaming,
         deleting,
@@ -64,18 +67,23 @@ impl Bench {
         &self,
         path: &str,
         condition: Condition,
-        mode: Option<u16>,
+        mode: Mode,
     ) -> Result<Box<dyn Upload>> {
-        let options = UploadOptions { condition, mode, staged_name: self.staged.issue() };
+        let options = UploadOptions {
+            condition,
+            mode,
+            staged_name: self.staged.issue(),
+            ..UploadOptions::default()
+        };
         self.backend.upload(&self.at(path), options).await
     }
 
     /// Writes a file, replacing any other.
     pub async fn put(&self, path: &str, content: &[u8]) {
-        self.try_put(path, content, None).await.unwrap();
+        self.try_put(path, content, Mode::default()).await.unwrap();
     }
 
-    async fn try_put(&self, path: &str, content: &[u8], mode: Option<u16>) -> Result<()> {
+    async fn try_put(&self, path: &str, content: &[u8], mode: Mode) -> Result<()> {
         let mut upload = self.start(path, Condition::Replace, mode).await?;
         for chunk in content.chunks(300_000) {
             upload.write(Bytes::copy_from_slice(chunk)).await?;
@@ -174,7 +182,7 @@ async fn missing_things(bench: Bench) {
 
 async fn staged_until_committed(bench: Bench) {
     bench.put("f", b"old").await;
-    let mut upload = bench.start("f", Condition::Replace, None).await.unwrap();
+    let mut upload = bench.start("f", Condition::Replace, Mode::default()).await.unwrap();
     upload.write(pattern(1_000_000).into()).await.unwrap();
     upload.flush().await.unwrap();
     upload.write(Bytes::from_static(b"end")).await.unwrap();
@@ -188,7 +196,7 @@ async fn staged_until_committed(bench: Bench) {
 async fn abort_leaves_nothing(bench: Bench) {
     bench.put("f", b"old").await;
     for length in [0, 10, 20_000_000] {
-        let mut upload = bench.start("f", Condition::Replace, None).await.unwrap();
+        let mut upload = bench.start("f", Condition::Replace, Mode::default()).await.unwrap();
         upload.write(pattern(length).into()).await.unwrap();
         upload.abort().await.unwrap();
         assert_eq!(bench.get("f").await, b"old");
@@ -199,8 +207,8 @@ async fn abort_leaves_nothing(bench: Bench) {
 async fn one_racing_writer_wins(bench: Bench) {
     for length in [5, 20_000_000] {
         let path = length.to_string();
-        let mut first = bench.start(&path, Condition::IfAbsent, None).await.unwrap();
-        let mut second = bench.start(&path, Condition::IfAbsent, None).await.unwrap();
+        let mut first = bench.start(&path, Condition::IfAbsent, Mode::default()).await.unwrap();
+        let mut second = bench.start(&path, Condition::IfAbsent, Mode::default()).await.unwrap();
         first.write(vec![1; length].into()).await.unwrap();
         second.write(vec![2; length].into()).await.unwrap();
         let (winner, lost, mut loser) = match tokio::join!(first.commit(), second.commit()) {
@@ -210,24 +218,33 @@ async fn one_racing_writer_wins(bench: Bench) {
         assert_fails(lost, ErrorKind::AlreadyExists);
         loser.abort().await.unwrap();
         assert_same(&bench.get(&path).await, &vec![winner; length]);
-        assert_fails(bench.start(&path, Condition::IfAbsent, None).await, ErrorKind::AlreadyExists);
+        assert_fails(
+            bench.start(&path, Condition::IfAbsent, Mode::default()).await,
+            ErrorKind::AlreadyExists,
+        );
     }
     assert_eq!(bench.names("").await, ["20000000", "5"]);
 }
 
 async fn files_and_folders_do_not_mix(bench: Bench) {
     bench.put("folder/file", b"x").await;
-    assert_fails(bench.try_put("folder", b"y", None).await, ErrorKind::Invalid);
-    assert_fails(bench.try_put("folder/file/below", b"y", None).await, ErrorKind::Invalid);
+    assert_fails(bench.try_put("folder", b"y", Mode::default()).await, ErrorKind::Invalid);
+    assert_fails(
+        bench.try_put("folder/file/below", b"y", Mode::default()).await,
+        ErrorKind::Invalid,
+    );
     assert_fails(bench.backend.open(&bench.at("folder")).await, ErrorKind::Invalid);
     assert_fails(bench.backend.list(&bench.at("folder/file")).await, ErrorKind::Invalid);
-    assert_fails(bench.backend.make_directory(&bench.at("folder/file")).await, ErrorKind::Invalid);
+    assert_fails(
+        bench.backend.make_directory(&bench.at("folder/file"), Mode::default()).await,
+        ErrorKind::Invalid,
+    );
     assert_eq!(bench.get("folder/file").await, b"x");
 }
 
 async fn modes(bench: Bench) {
     let set = async |mode| {
-        let attributes = Attributes { mode: Some(mode) };
+        let attributes = Attributes::of_mode(mode);
         bench.backend.set_attributes(&bench.at("f"), &attributes).await
     };
     if !bench.backend.capabilities().modes {
@@ -235,19 +252,71 @@ async fn modes(bench: Bench) {
         return assert_fails(set(0o600).await, ErrorKind::Unsupported);
     }
     for mode in [0o666, 0o640, 0o777] {
-        bench.try_put("f", b"x", Some(mode)).await.unwrap();
+        bench.try_put("f", b"x", Mode::Exact(mode)).await.unwrap();
         assert_eq!(bench.mode("f").await, Some(mode));
     }
     set(0o662).await.unwrap();
     bench.put("f", b"replaced").await;
     assert_eq!(bench.mode("f").await, Some(0o662));
+    for path in ["f", "new"] {
+        bench.try_put(path, b"private", Mode::AtMost(0o600)).await.unwrap();
+        assert_eq!(bench.mode(path).await, Some(0o600));
+    }
+    for (path, asked, mode) in [
+        ("open", Mode::Exact(0o777), 0o777),
+        ("open", Mode::Exact(0o700), 0o777),
+        ("shut", Mode::AtMost(0o700), 0o700),
+    ] {
+        bench.backend.make_directory(&bench.at(path), asked).await.unwrap();
+        assert_eq!(bench.mode(path).await, Some(mode));
+    }
+}
+
+async fn owners_and_times(bench: Bench) {
+    bench.put("f", b"x").await;
+    let (at, can) = (bench.at("f"), bench.backend.capabilities());
+    let Status { owner, group, .. } = bench.backend.status(&at).await.unwrap();
+    let ownership =
+        Attributes { owner: owner.clone().or(Some("etl".into())), group, ..Attributes::default() };
+    let times = Attributes { modified: Some(1_500_000_000_000), ..Attributes::default() };
+    for (attributes, is_supported) in [(ownership, can.owners), (times, can.times)] {
+        match bench.backend.set_attributes(&at, &attributes).await {
+            outcome if is_supported => outcome.unwrap(),
+            outcome => assert_fails(outcome, ErrorKind::Unsupported),
+        }
+    }
+    let after = bench.backend.status(&at).await.unwrap();
+    assert_eq!((after.owner, after.modified == Some(1_500_000_000_000)), (owner, can.times));
+    assert_eq!(bench.get("f").await, b"x");
+}
+
+async fn copying_in_the_server(bench: Bench) {
+    bench.put("a b+é", b"a").await;
+    bench.put("taken", b"old").await;
+    let copy = async |to, condition| {
+        let options = UploadOptions {
+            condition,
+            staged_name: bench.staged.issue(),
+            ..UploadOptions::default()
+        };
+        bench.backend.copy(&bench.at("a b+é"), &bench.at(to), &options).await
+    };
+    let copied = copy("new/copy", Condition::IfAbsent).await;
+    if !bench.backend.capabilities().server_copy {
+        return assert_fails(copied, ErrorKind::Unsupported);
+    }
+    copied.unwrap();
+    assert_fails(copy("taken", Condition::IfAbsent).await, ErrorKind::AlreadyExists);
+    assert_eq!(bench.get("taken").await, b"old");
+    copy("taken", Condition::Replace).await.unwrap();
+    assert_eq!([bench.get("new/copy").await, bench.get("taken").await], [b"a", b"a"]);
 }
 
 async fn listing(bench: Bench) {
     bench.put("empty-file", b"").await;
     bench.put("folder/inner", b"abc").await;
     for _ in 0..2 {
-        bench.backend.make_directory(&bench.at("empty/folder")).await.unwrap();
+        bench.backend.make_directory(&bench.at("empty/folder"), Mode::default()).await.unwrap();
     }
     let entries = bench.backend.list(&bench.at("")).await.unwrap();
     let kinds = entries.map_ok(|entry| (entry.name, entry.status.kind == EntryKind::Directory));
@@ -260,8 +329,9 @@ async fn listing(bench: Bench) {
     // More than one page.
     let many: Vec<_> = (0..1100).map(|n| format!("{n:04}")).collect();
     for batch in many.chunks(20) {
-        let make =
-            async |name| bench.backend.make_directory(&bench.at(&format!("many/{name}"))).await;
+        let make = async |name| {
+            bench.backend.make_directory(&bench.at(&format!("many/{name}")), Mode::default()).await
+        };
         futures::future::try_join_all(batch.iter().map(make)).await.unwrap();
     }
     assert_same(&bench.names("many").await, &many);
@@ -292,7 +362,7 @@ async fn renaming(bench: Bench) {
 async fn deleting(bench: Bench) {
     bench.put("folder/deep/a", b"a").await;
     bench.put("folder2", b"b").await;
-    bench.backend.make_directory(&bench.at("empty")).await.unwrap();
+    bench.backend.make_directory(&bench.at("empty"), Mode::default()).await.unwrap();
     assert_fails(bench.backend.delete(&bench.at("folder"), false).await, ErrorKind::Invalid);
     assert_eq!(bench.get("folder/deep/a").await, b"a");
     bench.backend.delete(&bench.at("empty"), false).await.unwrap();

@@ -100,6 +100,18 @@ impl Error {
         Self::new(ErrorKind::Busy, format!("{what} is held by another writer"))
     }
 
+    /// `what` is open in a writer, or changed under its reader.
+    pub fn being_written(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Busy, format!("{what} is still being written"))
+    }
+
+    /// A commit of `what` may have taken effect, and `cause` keeps that from being found out.
+    /// Its kind is not `unavailable`, so nobody repeats the write.
+    pub fn in_doubt(what: impl fmt::Display, cause: &Self) -> Self {
+        Self::new(ErrorKind::Other, format!("{what} may or may not be written: {cause}"))
+            .fix("When the store is back, look at the file before you run the job again.")
+    }
+
     /// `what` is a folder where a file is needed.
     pub fn is_folder(what: impl fmt::Display) -> Self {
         Self::invalid(format!("{what} is a folder")).fix("Name a file.")

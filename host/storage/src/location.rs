@@ -20,15 +20,36 @@ pub enum Scheme {
     Hdfs,
     /// A client-side table of HDFS mounts.
     ViewFs,
+    /// HDFS over HTTP.
+    WebHdfs,
+    /// HDFS over HTTPS.
+    SWebHdfs,
+    /// Azure Blob Storage.
+    Wasb,
+    /// The same store as [`Self::Wasb`].
+    Wasbs,
+    /// Azure Data Lake Storage Gen2.
+    Abfs,
+    /// The same store as [`Self::Abfs`].
+    Abfss,
+    /// Azure Data Lake Storage Gen1.
+    Adl,
     /// The project store.
     Project,
 }
 
 /// Each scheme with its name and default port.
-const SCHEMES: [(Scheme, &str, Option<u16>); 4] = [
+const SCHEMES: [(Scheme, &str, Option<u16>); 11] = [
     (Scheme::File, "file", None),
     (Scheme::Hdfs, "hdfs", Some(8020)),
     (Scheme::ViewFs, "viewfs", None),
+    (Scheme::WebHdfs, "webhdfs", Some(9870)),
+    (Scheme::SWebHdfs, "swebhdfs", Some(9871)),
+    (Scheme::Wasb, "wasb", None),
+    (Scheme::Wasbs, "wasbs", None),
+    (Scheme::Abfs, "abfs", None),
+    (Scheme::Abfss, "abfss", None),
+    (Scheme::Adl, "adl", None),
     (Scheme::Project, "sldb", None),
 ];
 
@@ -48,9 +69,37 @@ impl Scheme {
         !matches!(self, Self::File | Self::Project)
     }
 
+    /// One scheme for all that name the same store.
+    pub fn family(self) -> Self {
+        match self {
+            Self::Wasbs => Self::Wasb,
+            Self::Abfss => Self::Abfs,
+            other => other,
+        }
+    }
+
+    /// Whether a URL of this scheme names a container before its host.
+    pub fn has_container(self) -> bool {
+        matches!(self.family(), Self::Wasb | Self::Abfs)
+    }
+
+    /// What a host that is only an account's name stands for.
+    fn domain(self) -> Option<&'static str> {
+        match self.family() {
+            Self::Wasb => Some("blob.core.windows.net"),
+            Self::Abfs => Some("dfs.core.windows.net"),
+            Self::Adl => Some("azuredatalakestore.net"),
+            _ => None,
+        }
+    }
+
     fn parse(name: &str) -> Result<Self> {
         match SCHEMES.iter().find(|row| row.1.eq_ignore_ascii_case(name)) {
             Some(row) => Ok(row.0),
+            None if ["hftp", "hsftp"].iter().any(|old| old.eq_ignore_ascii_case(name)) => {
+                Err(Error::new(ErrorKind::Unsupported, format!("Hadoop 3 has dropped {name}"))
+                    .fix("Use webhdfs:// or swebhdfs:// with the same host and port."))
+            }
             None => {
                 let known = SCHEMES.map(|row| row.1).join(", ");
                 Err(Error::new(ErrorKind::Unsupported, format!("there is no scheme `{name}`"))
@@ -64,6 +113,7 @@ impl Scheme {
 #[derive(Clone, Debug, Eq)]
 pub struct Endpoint {
     scheme: Scheme,
+    container: String,
     host: String,
     port: Option<u16>,
 }
@@ -77,6 +127,35 @@ impl Endpoint {
     /// As typed, because the name of a name service is case-sensitive; empty if there is none.
     pub fn host(&self) -> &str {
         &self.host
+    }
+
+    /// The container or file system on that host; empty if there is none.
+    pub fn container(&self) -> &str {
+        &self.container
+    }
+
+    /// Whether both are on one server or account, whatever their containers.
+    pub fn has_server_of(&self, other: &Self) -> bool {
+        self.scheme.family() == other.scheme.family()
+            && self.host.eq_ignore_ascii_case(&other.host)
+            && self.port() == other.port()
+    }
+
+    /// Whether `other` is this endpoint or, if this is a whole account, one of its containers.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.has_server_of(other)
+            && (self.container.is_empty() || self.container == other.container)
+    }
+
+    /// The same text for equal endpoints.
+    pub fn key(&self) -> String {
+        format!(
+            "{} {} {} {:?}",
+            self.scheme.family().name(),
+            self.container,
+            self.host.to_ascii_lowercase(),
+            self.port()
+        )
     }
 
     /// The port as typed.
@@ -95,6 +174,12 @@ impl Endpoint {
     }
 
     fn parse(scheme: Scheme, authority: &str) -> Result<Self> {
+        let (container, authority) = match authority.split_once('@') {
+            Some((container, host)) if scheme.has_container() => {
+                (checked_container(container)?, host)
+            }
+            _ => (String::new(), authority),
+        };
         if authority.contains('@') {
             // The text before the `@` may be a password, so it is not repeated.
             return Err(Error::invalid(format!("a {} URL cannot hold a user", scheme.name()))
@@ -126,27 +211,40 @@ impl Endpoint {
         if !is_valid || (host.is_empty() && port.is_some()) {
             return Err(bad());
         }
-        Ok(Self { scheme, host: host.to_owned(), port })
+        let host = match scheme.domain() {
+            Some(domain) if !host.is_empty() && !host.contains('.') => format!("{host}.{domain}"),
+            _ => host.to_owned(),
+        };
+        Ok(Self { scheme, container, host, port })
     }
+}
+
+/// The name is not repeated, since what stands before an `@` may be a password.
+fn checked_container(name: &str) -> Result<String> {
+    if !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-$".contains(&b)) {
+        return Ok(name.to_ascii_lowercase());
+    }
+    Err(Error::invalid("the URL's container is not made of letters, digits and hyphens")
+        .fix("Write it as container@account, and put any key in a store."))
 }
 
 impl PartialEq for Endpoint {
     fn eq(&self, other: &Self) -> bool {
-        self.scheme == other.scheme
-            && self.host.eq_ignore_ascii_case(&other.host)
-            && self.port() == other.port()
+        self.has_server_of(other) && self.container == other.container
     }
 }
 
 impl Hash for Endpoint {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.scheme, self.host.to_ascii_lowercase(), self.port()).hash(state);
+        (self.scheme.family(), &self.container, self.port()).hash(state);
+        self.host.bytes().for_each(|byte| state.write_u8(byte.to_ascii_lowercase()));
     }
 }
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}", self.scheme.name(), self.host)?;
+        let separator = if self.container.is_empty() { "" } else { "@" };
+        write!(f, "{}://{}{separator}{}", self.scheme.name(), self.container, self.host)?;
         self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
@@ -205,6 +303,38 @@ impl Location {
             Some(text) => Self::parse(&format!("file://{text}")),
             None => Err(Error::invalid(format!("{} is not valid UTF-8", absolute.display()))),
         }
+    }
+
+    /// This location, which names no host, on `server`. Where the scheme has containers, the
+    /// first name of the path is one.
+    pub fn on(&self, server: &Endpoint) -> Result<Self> {
+        let mut endpoint = Endpoint { scheme: self.endpoint.scheme, ..server.clone() };
+        let mut names = self.names();
+        if endpoint.scheme.has_container() {
+            let missing = || {
+                Error::invalid(format!("{self} names no container"))
+                    .fix("Put it first in the path.")
+            };
+            endpoint.container = match self.endpoint.container() {
+                "" => checked_container(names.next().ok_or_else(missing)?)?,
+                named => named.into(),
+            };
+        }
+        Self { endpoint: Arc::new(endpoint), path: "/".into(), fence: self.fence }
+            .resolve(&names.collect::<Vec<_>>().join("/"))
+    }
+
+    /// The root of the same endpoint.
+    #[must_use]
+    pub fn root(&self) -> Self {
+        self.with_path("/".into())
+    }
+
+    /// The path of `other` from here, if it is this location or lies beneath it.
+    pub fn path_to<'a>(&self, other: &'a Self) -> Option<&'a str> {
+        let rest = other.path.strip_prefix(self.path.trim_end_matches('/'))?;
+        (self.endpoint.covers(&other.endpoint) && (rest.is_empty() || rest.starts_with('/')))
+            .then(|| rest.trim_start_matches('/'))
     }
 
     /// The scheme and server.
@@ -271,9 +401,7 @@ impl Location {
 
     /// Whether `other` is this location or lies beneath it.
     pub fn contains(&self, other: &Self) -> bool {
-        let rest = other.path.strip_prefix(self.path.trim_end_matches('/'));
-        self.endpoint == other.endpoint
-            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        self.path_to(other).is_some()
     }
 
     /// How far links may be followed. Locations derived from this one inherit it.
@@ -366,6 +494,22 @@ mod tests {
         assert_eq!(at("hdfs://NN/a"), at("hdfs://nn:8020/a"));
         assert_ne!(at("hdfs://nn/a"), at("hdfs://nn:9000/a"));
         assert_ne!(at("hdfs://nn/a"), at("hdfs://nn/A"));
+    }
+
+    #[test]
+    fn azure_forms() {
+        let account = at("wasb://acct");
+        assert_eq!(
+            at("wasbs:///box/a/b").on(account.endpoint()).unwrap().to_string(),
+            "wasbs://box@acct.blob.core.windows.net/a/b"
+        );
+        assert_eq!(at("abfss://Box@acct/a"), at("abfs://box@acct.dfs.core.windows.net/a"));
+        assert_eq!(at("adl://lake/a").to_string(), "adl://lake.azuredatalakestore.net/a");
+        assert!(
+            account.contains(&at("wasbs://box@acct/a"))
+                && !at("wasb://other@acct").contains(&at("wasb://box@acct/a"))
+        );
+        assert!(Location::parse("hftp://nn/a").unwrap_err().resolution.contains("webhdfs"));
     }
 
     #[test]

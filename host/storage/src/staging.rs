@@ -61,6 +61,5 @@ pub async fn publish_by_rename(
             Err(error) => return Err(error),
         }
     }
-    Err(Error::new(ErrorKind::Other, format!("{target} may or may not be written: {lost}"))
-        .fix("When the store is back, look at the file before you run the job again."))
+    Err(Error::in_doubt(target, &lost))
 }

@@ -8,8 +8,8 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::sources::Wildcards;
-pub use self::walk::{Found, Pattern, list, walk};
+pub use self::sources::{Located, Pattern, Wildcards};
+pub use self::walk::{Entries, Found, walk};
 use crate::filter::Filter;
 use crate::operation::parse_settings;
 use crate::storage::{self, EntryKind, Impersonation, Place};
@@ -32,6 +32,10 @@ pub struct Access {
     store: Option<String>,
     /// A user to act as, or `true` for the job's own user.
     impersonate: Option<Impersonate>,
+    /// Only an operation that declares the setting itself can have it.
+    #[schemars(skip)]
+    #[serde(rename = "ssl-config")]
+    pub ssl_config: Option<String>,
 }
 
 impl Access {
@@ -41,12 +45,22 @@ impl Access {
             Some(Impersonate::Own(true)) => Some(Impersonation::JobUser),
             Some(Impersonate::Own(false)) | None => None,
         };
-        let access = storage::Access { store: self.store.clone(), impersonate };
+        let access = storage::Access {
+            store: self.store.clone(),
+            impersonate,
+            ssl_config: self.ssl_config.clone(),
+        };
         Place { location: location.into(), access }
     }
 
     /// The whole, normalised URL.
     pub fn resolve(&self, location: &str) -> Result<String> {
+        if location.is_empty() {
+            return Err(Error::invalid(
+                "a location is empty",
+                "Check the parameter or expression behind it.",
+            ));
+        }
         storage::resolve(&self.place(location))
     }
 
@@ -81,8 +95,13 @@ pub struct Folder {
 impl Folder {
     /// `directory`, as literal text.
     pub fn directory(&self) -> Result<Option<Cow<'_, str>>> {
-        let directory = self.directory.as_deref().filter(|directory| !directory.is_empty());
-        directory.map(|directory| self.literal(directory)).transpose()
+        if self.directory.as_deref() == Some("") {
+            return Err(Error::invalid(
+                "`directory` is empty",
+                "Check the parameter or expression behind it, or leave it out.",
+            ));
+        }
+        self.directory.as_deref().map(|directory| self.literal(directory)).transpose()
     }
 
     /// A setting as literal text.
@@ -118,6 +137,11 @@ impl Folder {
             (None, None) => Ok(()),
         }
     }
+}
+
+/// Whether anything is at a place. Needs any verb on it.
+pub fn exists(at: &Place) -> Result<bool> {
+    Ok(storage::get_kind(at)?.is_some())
 }
 
 /// Whether `text` starts with a scheme.

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Access, Found, Pattern};
-use crate::storage::{self, EntryKind, Status};
-use crate::{OrMissing, Result};
+use super::{Access, Found, exists, is_url, join, walk};
+use crate::filter::Filter;
+use crate::{Error, ErrorKind, Result};
 
 /// How sources are read as patterns. Flatten it into a step's settings.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -19,46 +19,98 @@ pub struct Wildcards {
     pub allow_empty: bool,
 }
 
+/// What a source stands for.
+pub enum Located {
+    /// One URL, at which there may be nothing.
+    One(String),
+    Many(Pattern),
+}
+
 impl Wildcards {
-    /// The pattern that `path` within `directory` stands for, if it is to be read as one.
-    pub fn pattern(
+    /// Reads `path`, which is within the literal `directory` unless that is empty.
+    pub fn locate(
         self,
         access: &Access,
         directory: &str,
         path: &str,
         is_computed: bool,
-    ) -> Result<Option<Pattern>> {
-        if !self.glob.unwrap_or(!is_computed) {
-            return Ok(None);
-        }
-        let pattern = Pattern::parse(access, directory, path);
-        if matches!(pattern, Ok(None)) {
-            return Ok(None);
-        }
+    ) -> Result<Located> {
         // A store may refuse the text as a name, or a grant may not cover it, and yet have matches.
-        let as_typed = storage::exists(&access.place(&super::join(directory, path)));
-        if as_typed.unwrap_or(false) { Ok(None) } else { pattern }
-    }
-
-    /// Visits the matches of a pattern, as [`Pattern::expand`] does, and fails if there is none.
-    pub fn expand(
-        self,
-        access: &Access,
-        pattern: &Pattern,
-        visit: &mut dyn FnMut(Found) -> Result<bool>,
-    ) -> Result<()> {
-        let is_enough = pattern.expand(access, visit)? > 0 || self.allow_empty;
-        if is_enough { Ok(()) } else { Err(pattern.unmatched()) }
+        let is_there = |location: &str| exists(&access.place(location)).unwrap_or(false);
+        let one = |location: &str| access.resolve(location).map(Located::One);
+        let (as_typed, (prefix, rest)) = (join(directory, path), split_at_wildcard(path));
+        let folder = join(directory, &prefix);
+        let unescaped = if rest.is_empty() { folder.clone() } else { join(&folder, rest) };
+        if !self.glob.unwrap_or(!is_computed)
+            || (rest.is_empty() && unescaped == as_typed)
+            || is_there(&as_typed)
+        {
+            return one(&as_typed);
+        }
+        if rest.is_empty() || (unescaped != as_typed && is_there(&unescaped)) {
+            return one(&unescaped);
+        }
+        let filter = Filter::try_from(rest.trim_end_matches('/').to_owned()).map_err(|fault| {
+            Error::invalid(fault, "Correct it, or put \\ before a literal character.")
+        })?;
+        Ok(Located::Many(Pattern {
+            folder: access.resolve(&join(&folder, "."))?,
+            filter,
+            allows_empty: self.allow_empty,
+        }))
     }
 }
 
-impl Found<'_> {
-    /// The status of a file, or of the file that a link leads to. `None` for anything else.
-    pub fn file_status(&self, access: &Access) -> Result<Option<Status>> {
-        let status = match self.status.kind {
-            EntryKind::Other => storage::get_status(&access.place(self.url)).or_missing()?,
-            _ => Some(self.status.clone()),
+/// The names before the first wildcard, with their escapes removed, and the rest.
+fn split_at_wildcard(path: &str) -> (String, &str) {
+    // A host may have brackets, and is never a pattern.
+    let host_names = if is_url(path) && path.contains("://") { 3 } else { 0 };
+    let (mut prefix, mut rest) = (String::new(), path);
+    for (index, name) in path.split_inclusive('/').enumerate() {
+        let Some(literal) =
+            (if index < host_names { Some(name.into()) } else { Filter::literal(name) })
+        else {
+            break;
         };
-        Ok(status.filter(|status| status.kind == EntryKind::File))
+        prefix += &literal;
+        rest = &rest[name.len()..];
+    }
+    (prefix, rest)
+}
+
+/// A literal folder, and a filter for the paths beneath it.
+pub struct Pattern {
+    folder: String,
+    filter: Filter,
+    allows_empty: bool,
+}
+
+impl Pattern {
+    /// Visits the matches by name. `visit` answers whether it takes one; a folder that it takes
+    /// is not searched further. Taking none is an error, unless that is allowed.
+    pub fn expand(
+        &self,
+        access: &Access,
+        visit: &mut dyn FnMut(Found) -> Result<bool>,
+    ) -> Result<()> {
+        let mut is_enough = self.allows_empty;
+        if exists(&access.place(&self.folder))? {
+            walk(access, &self.folder, &mut |found| {
+                let relative = found.relative;
+                let is_taken = self.filter.matches(relative) && visit(found)?;
+                is_enough |= is_taken;
+                Ok(!is_taken && self.filter.may_match_within(relative))
+            })?;
+        }
+        let unmatched = || format!("nothing matches {}", join(&self.folder, self.filter.as_str()));
+        if is_enough {
+            Ok(())
+        } else {
+            Err(Error::new(
+                ErrorKind::NotFound,
+                unmatched(),
+                "Check the pattern, or set allow-empty if that is no error.",
+            ))
+        }
     }
 }

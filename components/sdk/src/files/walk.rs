@@ -1,9 +1,12 @@
-//! Listing folders and trees, and expanding patterns.
+//! Listing folders and trees.
 
 use super::{Access, join};
-use crate::filter::Filter;
-use crate::storage::{Entry, EntryKind, Listing, Status};
-use crate::{Error, ErrorKind, OrMissing, Result};
+use crate::storage::{self, Entry, EntryKind, Listing, Status};
+use crate::{OrMissing, Result};
+
+/// A folder with up to this many entries comes sorted. A larger one comes in sorted runs, which
+/// keeps memory flat.
+const SORTED_ENTRIES: usize = 100_000;
 
 /// An entry of a tree.
 pub struct Found<'a> {
@@ -14,16 +17,32 @@ pub struct Found<'a> {
 }
 
 /// The entries of one folder, by name.
-pub fn list(access: &Access, url: &str) -> Result<Vec<Entry>> {
-    let listing = Listing::open(&access.place(url))?;
-    let mut entries = Vec::new();
-    loop {
-        let page = listing.next_page()?;
-        if page.is_empty() {
-            entries.sort_unstable_by(|a: &Entry, b| a.name.cmp(&b.name));
-            return Ok(entries);
+pub struct Entries {
+    /// `None` once it is read to its end.
+    listing: Option<Listing>,
+    run: std::vec::IntoIter<Entry>,
+}
+
+impl Entries {
+    pub fn open(access: &Access, url: &str) -> Result<Self> {
+        Ok(Self { listing: Some(Listing::open(&access.place(url))?), run: Vec::new().into_iter() })
+    }
+
+    pub fn read(&mut self) -> Result<Option<Entry>> {
+        if self.run.len() == 0 {
+            let mut run = Vec::new();
+            self.run = Vec::new().into_iter();
+            while let Some(listing) = self.listing.as_ref().filter(|_| run.len() <= SORTED_ENTRIES)
+            {
+                match listing.next_page()? {
+                    page if page.is_empty() => self.listing = None,
+                    page => run.extend(page),
+                }
+            }
+            run.sort_unstable_by(|a: &Entry, b| a.name.cmp(&b.name));
+            self.run = run.into_iter();
         }
-        entries.extend(page);
+        Ok(self.run.next())
     }
 }
 
@@ -33,9 +52,9 @@ pub fn walk(
     top: &str,
     visit: &mut dyn FnMut(Found) -> Result<bool>,
 ) -> Result<()> {
-    let mut open = vec![(String::new(), list(access, top)?.into_iter())];
+    let mut open = vec![(String::new(), Entries::open(access, top)?)];
     while let Some((folder, entries)) = open.last_mut() {
-        let Some(Entry { name, status }) = entries.next() else {
+        let Some(Entry { name, status }) = entries.read()? else {
             open.pop();
             continue;
         };
@@ -43,64 +62,19 @@ pub fn walk(
         let url = join(top, &relative);
         let enter = visit(Found { url: &url, relative: &relative, status: &status })?;
         if enter && status.kind == EntryKind::Directory {
-            open.push((relative, list(access, &url)?.into_iter()));
+            open.push((relative, Entries::open(access, &url)?));
         }
     }
     Ok(())
 }
 
-/// A location with wildcards: a literal folder and a filter for the paths beneath it.
-pub struct Pattern {
-    folder: String,
-    filter: Filter,
-}
-
-impl Pattern {
-    /// Reads `path` as a pattern within the literal `directory`. `None` if it has no wildcard.
-    pub fn parse(access: &Access, directory: &str, path: &str) -> Result<Option<Self>> {
-        // A host may have brackets, and is never a pattern.
-        let host_names = if super::is_url(path) && path.contains("://") { 3 } else { 0 };
-        let names = path.split_inclusive('/').enumerate();
-        let literal =
-            names.take_while(|(index, name)| *index < host_names || !Filter::is_pattern(name));
-        let (prefix, pattern) = path.split_at(literal.map(|(_, name)| name.len()).sum());
-        if pattern.is_empty() {
-            return Ok(None);
-        }
-        let filter =
-            Filter::try_from(pattern.trim_end_matches('/').to_owned()).map_err(|fault| {
-                Error::invalid(fault, "Correct it, or put \\ before a literal character.")
-            })?;
-        let folder = access.resolve(&join(&join(directory, prefix), "."))?;
-        Ok(Some(Self { folder, filter }))
-    }
-
-    /// Visits the matches by name, and answers how many `visit` took. A folder that it takes is
-    /// not searched further.
-    pub fn expand(
-        &self,
-        access: &Access,
-        visit: &mut dyn FnMut(Found) -> Result<bool>,
-    ) -> Result<u64> {
-        if crate::storage::get_status(&access.place(&self.folder)).or_missing()?.is_none() {
-            return Ok(0);
-        }
-        let mut taken = 0;
-        walk(access, &self.folder, &mut |found| {
-            let relative = found.relative;
-            let is_taken = self.filter.matches(relative) && visit(found)?;
-            taken += u64::from(is_taken);
-            Ok(!is_taken && self.filter.may_match_within(relative))
-        })?;
-        Ok(taken)
-    }
-
-    /// The error for a pattern that matches nothing.
-    pub fn unmatched(&self) -> Error {
-        Error::new(
-            ErrorKind::NotFound,
-            format!("nothing matches {}", join(&self.folder, self.filter.as_str())),
-            "Check the pattern, or set allow-empty if that is no error.",
-        )
+impl Found<'_> {
+    /// The status of a file, or of the file that a link leads to. `None` for anything else.
+    pub fn file_status(&self, access: &Access) -> Result<Option<Status>> {
+        let status = match self.status.kind {
+            EntryKind::Other => storage::get_status(&access.place(self.url)).or_missing()?,
+            _ => Some(self.status.clone()),
+        };
+        Ok(status.filter(|status| status.kind == EntryKind::File))
     }
 }

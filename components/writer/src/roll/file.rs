@@ -33,8 +33,7 @@ pub struct RollingFile<'a> {
 }
 
 impl<'a> RollingFile<'a> {
-    pub fn open(at: Place, settings: &'a Settings) -> Result<Self> {
-        let adopt = settings.file_action == FileAction::Append && !settings.rolls_over();
+    pub fn open(at: Place, settings: &'a Settings, adopt: bool) -> Result<Self> {
         let appender = Appender::open_staged(&at, adopt)?;
         let length = appender.length();
         let mut file = Self {

@@ -7,7 +7,7 @@ use howdah_sdk::charset::Charset;
 use howdah_sdk::destination::{Destination, FileAction, Outcome, Written, file_exists};
 use howdah_sdk::messages::{self, Header, Message, Ticket};
 use howdah_sdk::units::{Seconds, Size};
-use howdah_sdk::{Operation, OperationKind, Result, Verb, files, storage};
+use howdah_sdk::{Operation, OperationKind, Result, Verb, files};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -44,7 +44,8 @@ impl Operation for Roll {
     const NAME: &str = "roll";
     const SUMMARY: &str = "Adds each message to one open file, and starts another by size or time";
     const KIND: OperationKind = OperationKind::Aggregate;
-    const VERBS: &[Verb] = &[Verb::Create, Verb::Append, Verb::Overwrite, Verb::Chmod, Verb::List];
+    const VERBS: &[Verb] =
+        &[Verb::Create, Verb::Append, Verb::Overwrite, Verb::Chmod, Verb::List, Verb::Read];
     type Settings = Settings;
 
     fn probe(settings: &Settings, computed: &[String]) -> Result<()> {
@@ -60,7 +61,7 @@ impl Operation for Roll {
         let url = settings.destination.url()?;
         let at = settings.destination.folder.access.place(&url);
         let keeps_existing = matches!(settings.file_action, FileAction::Ignore | FileAction::Error);
-        if keeps_existing && !settings.rolls_over() && storage::exists(&at)? {
+        if keeps_existing && !settings.rolls_over() && files::exists(&at)? {
             if settings.file_action == FileAction::Error {
                 return Err(file_exists(&url));
             }
@@ -70,7 +71,13 @@ impl Operation for Roll {
             return messages::emit(&Written::new(url, (Outcome::Ignored, 0), Header::new()), None);
         }
 
-        let mut file = RollingFile::open(at, &settings)?;
+        let continues = settings.file_action == FileAction::Append && !settings.rolls_over();
+        let start = if continues {
+            crate::text::start_of(&at, settings.encoding.as_ref())
+        } else {
+            Vec::new()
+        };
+        let mut file = RollingFile::open(at, &settings, continues)?;
         loop {
             // Messages that arrive together share one sync.
             if !messages::wait(file.patience_ms(), None) {
@@ -79,7 +86,7 @@ impl Operation for Roll {
                 continue;
             }
             match messages::next()? {
-                Some(message) => add(&mut file, message)?,
+                Some(message) => add(&mut file, message, &start)?,
                 None => return file.finish(),
             }
         }
@@ -100,8 +107,10 @@ impl Settings {
     }
 }
 
-fn add(file: &mut RollingFile, message: Message) -> Result<()> {
-    let record = message.settings().and_then(|settings: Settings| {
+/// `start` is the first bytes of the file that is continued.
+fn add(file: &mut RollingFile, message: Message, start: &[u8]) -> Result<()> {
+    let record = message.settings().and_then(|mut settings: Settings| {
+        settings.encoding = settings.encoding.map(|charset| charset.continuing(start));
         let spool = record::spool(&message, settings.write_as, settings.encoding.as_ref())?;
         Ok((spool, settings))
     });

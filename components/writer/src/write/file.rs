@@ -2,9 +2,9 @@
 
 use howdah_sdk::charset::Charset;
 use howdah_sdk::destination::{FileAction, Outcome};
-use howdah_sdk::files::Access;
+use howdah_sdk::files::{self, Access};
 use howdah_sdk::io::{self, CHUNK, Sink};
-use howdah_sdk::storage::{self, Appender, Condition, Place, Upload};
+use howdah_sdk::storage::{Appender, Condition, NewMode, Place, Upload};
 use howdah_sdk::{Error, ErrorKind, Result, Source, Spool};
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,7 @@ pub struct Request {
     pub access: Access,
     pub action: FileAction,
     pub mode: Option<u16>,
+    pub source_mode: Option<u16>,
     /// 0 flushes after every chunk.
     pub flush_bytes: Option<u64>,
     pub retries: Retries,
@@ -37,9 +38,14 @@ impl Request {
         }
 
         let mut spool = Spool::new();
-        text::copy(body, self.charset.as_ref(), &mut spool)?;
-        if !(appends && retries.run(|| storage::exists(&at))?) {
-            let uploaded = retries.run(|| self.upload(&at, &spool.read(), None))?;
+        let start = if appends { text::start_of(&at, self.charset.as_ref()) } else { Vec::new() };
+        text::copy(
+            body,
+            self.charset.as_ref().map(|charset| charset.continuing(&start)).as_ref(),
+            &mut spool,
+        )?;
+        if !(appends && retries.run(|| files::exists(&at))?) {
+            let uploaded = retries.run(|| self.upload(&at, &spool.read_all(), None))?;
             // Unless another writer made the file in the meantime.
             if !appends || uploaded.0 == Outcome::Created {
                 return Ok(uploaded);
@@ -55,7 +61,7 @@ impl Request {
         charset: Option<&Charset>,
     ) -> Result<(Outcome, u64)> {
         let replace = if self.replaces_own { Condition::Replace } else { Condition::ReplaceOthers };
-        self.action.upload(at, replace, self.mode, |upload| {
+        self.action.upload(at, replace, NewMode::choose(self.mode, self.source_mode), |upload| {
             upload.put(text::mark(self.charset.as_ref()))?;
             match self.flush_bytes {
                 None => text::copy(body, charset, upload),

@@ -7,7 +7,7 @@ use howdah_sdk::destination::{Destination, FileAction, Written};
 use howdah_sdk::messages::{self, Header, Message, Ticket};
 use howdah_sdk::tasks::{self, InFlight, Task, Work};
 use howdah_sdk::units::Seconds;
-use howdah_sdk::{Operation, OperationKind, Result, Verb, files};
+use howdah_sdk::{Error, Operation, OperationKind, Result, Verb, files};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -66,7 +66,8 @@ impl Operation for Write {
     const NAME: &str = "write";
     const SUMMARY: &str = "Writes each message to a file, named by `file` or else by the message's `content-location`";
     const KIND: OperationKind = OperationKind::Each;
-    const VERBS: &[Verb] = &[Verb::Create, Verb::Overwrite, Verb::Append, Verb::Chmod, Verb::List];
+    const VERBS: &[Verb] =
+        &[Verb::Create, Verb::Overwrite, Verb::Append, Verb::Chmod, Verb::List, Verb::Read];
     type Settings = Settings;
 
     fn probe(settings: &Settings, computed: &[String]) -> Result<()> {
@@ -152,12 +153,22 @@ fn plan(message: &Message) -> Result<(Request, bool)> {
     let (destination, folder) = (&settings.destination, &settings.destination.folder);
     let url = match (&destination.file, folder.directory()?, message.text("content-location")) {
         (Some(_), ..) => destination.url()?,
-        (None, None, Some(whole)) => folder.locate(whole)?,
+        (None, None, Some(source)) if files::is_url(source) => {
+            return Err(Error::invalid(
+                format!("the step would write {source} onto itself"),
+                "Set `directory` or `file`.",
+            ));
+        }
         (None, ..) => folder.locate(&message.relative_name()?)?,
     };
+    // A marker file after a listing is meant to be empty.
+    if destination.file.is_none() {
+        message.ensure_body()?;
+    }
     let request = Request {
         url,
         mode: destination.mode(),
+        source_mode: message.permission(),
         access: settings.destination.folder.access,
         action: settings.file_action,
         flush_bytes: u64::try_from(settings.flush_interval_kb)

@@ -4,9 +4,8 @@ use clap::Args;
 use howdah_runtime::{PathGrant, Result, Step, Verb};
 use serde_json::json;
 
-use super::Access;
+use super::{Access, Sources};
 use crate::failure::Failure;
-use crate::paths::Source;
 use crate::print::json_lines;
 use crate::session::Session;
 
@@ -25,7 +24,7 @@ pub struct Cat {
 impl Cat {
     pub async fn run(self, session: &Session) -> Result<(), Failure> {
         let (step, grants) = read_step(&self.urls, false, self.allow_empty, &self.access)?;
-        session.show(session.command([step], grants), json_lines()).await
+        session.show(self.access.command(session, [step], grants), json_lines()).await
     }
 }
 
@@ -36,9 +35,11 @@ pub(super) fn read_step(
     allow_empty: bool,
     access: &Access,
 ) -> Result<(Step, Vec<PathGrant>)> {
-    let sources = typed.iter().map(|typed| Source::new(typed)).collect::<Result<Vec<_>>>()?;
-    let paths: Vec<_> = sources.iter().map(|source| &source.url).collect();
-    let settings = json!({"path": paths, "recursive": recursive, "allow-empty": allow_empty});
-    let grants = sources.iter().map(|source| source.grant(&[Verb::Read, Verb::List], recursive));
-    Ok((access.step("file-ops.read", settings), grants.collect()))
+    let sources = Sources::new(typed)?;
+    let settings =
+        json!({"path": sources.urls(), "recursive": recursive, "allow-empty": allow_empty});
+    Ok((
+        access.step("file-ops.read", settings),
+        sources.grants(&[Verb::Read, Verb::List], recursive),
+    ))
 }

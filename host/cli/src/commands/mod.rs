@@ -1,18 +1,22 @@
 //! The commands.
 
 mod cat;
+mod change;
+mod copy;
+mod distcp;
+mod inspect;
 mod plugin;
 mod run;
+mod shared;
 mod suggest;
 mod unzip;
 mod write;
 mod zip;
 
-use clap::{Args, Subcommand, ValueEnum};
-use howdah_runtime::Step;
+use clap::{CommandFactory, Subcommand, ValueEnum};
 use serde::Serialize;
-use serde_json::Value;
 
+use self::shared::{Access, Dates, Sources, Targets};
 use crate::failure::Failure;
 use crate::print::{Format, field};
 use crate::session::Session;
@@ -25,6 +29,35 @@ pub enum Command {
     Write(write::Write),
     /// Print files
     Cat(cat::Cat),
+    /// Copy files and folders between any two stores
+    #[command(visible_alias = "put")]
+    Cp(copy::Copy),
+    /// As cp, but by default into the working folder
+    Get(copy::Copy),
+    /// Copy or synchronise trees, with Hadoop DistCp's flags
+    Distcp(Box<distcp::Distcp>),
+    /// Move files and folders, between stores too
+    Mv(copy::Move),
+    /// Delete files and folders, into the trash where there is one
+    Rm(change::Remove),
+    /// Make folders
+    Mkdir(change::Mkdir),
+    /// Change modes
+    Chmod(change::Chmod),
+    /// Change owners and groups
+    Chown(change::Chown),
+    /// List folders
+    Ls(inspect::List),
+    /// Describe files and folders
+    Stat(inspect::Stat),
+    /// Count the folders, files and bytes of trees
+    Count(inspect::Count),
+    /// Print checksums, as hadoop fs -checksum does
+    Checksum(inspect::Checksum),
+    /// Print the user's home folder
+    Home(inspect::Server),
+    /// Check the credentials for a server
+    Login(inspect::Server),
     /// Unpack, list or test a ZIP archive
     Unzip(unzip::Unzip),
     /// Pack files and folders into a ZIP archive
@@ -34,6 +67,8 @@ pub enum Command {
     /// List and describe plugins
     #[command(subcommand)]
     Plugin(plugin::Plugin),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -42,10 +77,29 @@ impl Command {
             Self::Run(command) => command.run(session).await,
             Self::Write(command) => command.run(session).await,
             Self::Cat(command) => command.run(session).await,
+            Self::Cp(command) => command.run(session).await,
+            Self::Get(command) => command.get(session).await,
+            Self::Distcp(command) => command.run(session).await,
+            Self::Mv(command) => command.run(session).await,
+            Self::Rm(command) => command.run(session).await,
+            Self::Mkdir(command) => command.run(session).await,
+            Self::Chmod(command) => command.run(session).await,
+            Self::Chown(command) => command.run(session).await,
+            Self::Ls(command) => command.run(session).await,
+            Self::Stat(command) => command.run(session).await,
+            Self::Count(command) => command.run(session).await,
+            Self::Checksum(command) => command.run(session).await,
+            Self::Home(command) => command.home(session).await,
+            Self::Login(command) => command.login(session).await,
             Self::Unzip(command) => command.run(session).await,
             Self::Zip(command) => command.run(session).await,
             Self::Suggest(command) => command.run(session).await,
             Self::Plugin(command) => command.run(session).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Cli::command(), "howdah", &mut script);
+                session.print([String::from_utf8_lossy(&script).into()]).await
+            }
         }
     }
 }
@@ -66,25 +120,6 @@ fn name_and_value(typed: &str) -> Result<(String, String), &'static str> {
         .split_once('=')
         .map(|(name, value)| (name.into(), value.into()))
         .ok_or("expected NAME=VALUE")
-}
-
-/// The settings that every storage step takes.
-#[derive(Args)]
-struct Access {
-    /// The configured store to use, where a URL names no host or several stores hold it
-    #[arg(long, value_name = "NAME")]
-    store: Option<String>,
-    /// Act as this user, as a Hadoop proxy user does
-    #[arg(long, value_name = "USER")]
-    impersonate: Option<String>,
-}
-
-impl Access {
-    fn step(&self, uses: &str, mut settings: Value) -> Step {
-        settings["store"] = self.store.clone().into();
-        settings["impersonate"] = self.impersonate.clone().into();
-        Step::new(uses, settings)
-    }
 }
 
 /// A file that was written as asked needs no word.

@@ -1,13 +1,14 @@
 //! `howdah run`.
 
 use std::fs::File;
+use std::future::ready;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
 use bytes::BytesMut;
 use clap::Args;
-use futures::Stream;
-use howdah_runtime::{Error, ErrorDocument, ErrorKind, Pipeline, Result, Source};
+use futures::{Stream, StreamExt};
+use howdah_runtime::{Error, ErrorDocument, ErrorKind, Pipeline, Result, Source, Step};
 
 use crate::failure::Failure;
 use crate::paths;
@@ -44,7 +45,9 @@ impl Run {
                 .fix("Add the grant to the configuration.")
                 .into());
         }
-        let mut job = session.job(Pipeline::load(&self.pipeline)?).validate(self.validate);
+        let pipeline = Pipeline::load(&self.pipeline)?;
+        let is_feed = self.lines && pipeline.steps.first().is_some_and(only_adds);
+        let mut job = session.job(pipeline).validate(self.validate);
         for (name, value) in self.params {
             job = job.param(&name, value);
         }
@@ -53,12 +56,18 @@ impl Run {
         }
         // Nobody types a preview's input.
         let has_input = !(self.validate && std::io::stdin().is_terminal());
-        let input = if has_input {
-            Source::from_blocking_reader(std::io::stdin())
+        let input = if has_input { session.signals.stdin() } else { Source::from_bytes("") };
+        job = if is_feed {
+            let signals = session.signals.clone();
+            let end = signals.end_of_feed().cancelled_owned();
+            let is_whole =
+                move |line: &Result<Source>| ready(line.is_ok() || !signals.have_arrived());
+            job.inputs(lines(input).take_while(is_whole).take_until(end))
+        } else if self.lines {
+            job.inputs(lines(input))
         } else {
-            Source::from_bytes("")
+            job.input(input)
         };
-        job = if self.lines { job.inputs(lines(input)) } else { job.input(input) };
         job = job.error_view(error_view(self.errors)?);
         session.run(job, Printer::new(json_lines(), !self.validate)).await?;
         if self.validate && !session.is_json {
@@ -66,6 +75,12 @@ impl Run {
         }
         Ok(())
     }
+}
+
+/// Whether stopping the step's input early loses nothing, so that a signal may do that.
+fn only_adds(step: &Step) -> bool {
+    step.uses == "writer.roll"
+        && step.with.get("file-action").is_none_or(|action| action == "append")
 }
 
 fn error_view(path: Option<PathBuf>) -> Result<impl Fn(&ErrorDocument) -> Result<()>> {

@@ -98,7 +98,7 @@ impl Unzip {
             });
             steps.push(self.access.step("writer", settings));
         }
-        session.show(session.command(steps, grants), format).await
+        session.show(self.access.command(session, steps, grants), format).await
     }
 }
 

@@ -1,7 +1,7 @@
 //! `howdah write`.
 
 use clap::Args;
-use howdah_runtime::{Error, Source, Verb};
+use howdah_runtime::{Error, Verb};
 use serde_json::json;
 
 use super::Action;
@@ -36,6 +36,26 @@ pub struct Write {
 }
 
 impl Write {
+    /// `put - URL`.
+    pub(super) fn for_put(
+        url: String,
+        overwrite: bool,
+        permissions: Option<String>,
+        access: super::Access,
+    ) -> Self {
+        let action = if overwrite { Action::Overwrite } else { Action::Error };
+        Self {
+            url,
+            action,
+            permissions,
+            access,
+            encoding: None,
+            retries: None,
+            retry_interval: None,
+            flush_kb: None,
+        }
+    }
+
     pub async fn run(self, session: &Session) -> Result<(), Failure> {
         let at = paths::location(&self.url)?;
         if self.url.ends_with('/') {
@@ -51,14 +71,11 @@ impl Write {
             "flush-interval-kb": self.flush_kb,
             "write-empty-file": true,
         });
-        let grant =
-            paths::file_grant(&at, &[Verb::Create, Verb::Overwrite, Verb::Append, Verb::Chmod]);
-        let job = session.command([self.access.step("writer", settings)], [grant]);
-        session
-            .show(
-                job.input(Source::from_blocking_reader(std::io::stdin())),
-                super::only_if_left_out(),
-            )
-            .await
+        let grant = paths::file_grant(
+            &at,
+            &[Verb::Create, Verb::Overwrite, Verb::Append, Verb::Read, Verb::Chmod],
+        );
+        let job = self.access.command(session, [self.access.step("writer", settings)], [grant]);
+        session.show(job.input(session.signals.stdin()), super::only_if_left_out()).await
     }
 }

@@ -40,7 +40,10 @@ impl Zip {
         let at = paths::location(&self.archive)?;
         let (read, mut grants) =
             cat::read_step(&self.sources, true, self.allow_empty, &self.access)?;
-        grants.push(paths::file_grant(&at, &[Verb::Create, Verb::Overwrite, Verb::Read]));
+        grants.push(paths::file_grant(
+            &at,
+            &[Verb::Create, Verb::Overwrite, Verb::Append, Verb::Read],
+        ));
         let settings = json!({
             "file": at.to_string(),
             "file-action": self.action,
@@ -48,7 +51,8 @@ impl Zip {
             "level": self.level,
             "permissions": self.permissions,
         });
-        let job = session.command([read, self.access.step("zip-writer", settings)], grants);
+        let job =
+            self.access.command(session, [read, self.access.step("zip-writer", settings)], grants);
         session.show(job, super::only_if_left_out()).await
     }
 }

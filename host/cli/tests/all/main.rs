@@ -2,8 +2,10 @@
 #![allow(clippy::unwrap_used, reason = "a failure must panic")]
 
 mod commands;
+mod distcp;
 mod docs;
 mod expressions;
+mod file_ops;
 mod grants;
 mod handles;
 mod pipelines;

@@ -93,12 +93,35 @@ impl Source {
         }));
     }
 
-    /// Ends, as complete, after at most `limit` bytes.
+    /// Whether `other` starts with all the bytes of this source. Both are fetched at once.
+    pub(crate) async fn is_start_of(&mut self, other: &mut Self) -> Result<bool> {
+        loop {
+            let (has_ended, has_other_ended) = tokio::try_join!(self.at_end(), other.at_end())?;
+            let length = self.head.len().min(other.head.len());
+            if has_ended
+                || has_other_ended
+                || self.head.split_to(length) != other.head.split_to(length)
+            {
+                return Ok(has_ended);
+            }
+        }
+    }
+
+    /// Ends, as complete, after `limit` bytes, or up to three more so as not to cut a character.
     pub(crate) fn take(self, limit: u64) -> Self {
-        Self::new(stream::try_unfold((self, limit), async |(mut source, left)| {
-            let chunk = if left == 0 { Bytes::new() } else { source.read(left).await? };
-            let left = left - chunk.len() as u64;
-            Ok((!chunk.is_empty()).then_some((chunk, (source, left))))
+        Self::new(stream::try_unfold((self, 0), move |(mut source, taken)| async move {
+            let is_in_character = async |source: &mut Self| {
+                Ok::<_, Error>(!source.at_end().await? && source.head[0] & 0xC0 == 0x80)
+            };
+            let chunk = match limit.checked_sub(taken) {
+                Some(left @ 1..) => source.read(left).await?,
+                _ if taken < limit + 3 && is_in_character(&mut source).await? => {
+                    source.read(1).await?
+                }
+                _ => Bytes::new(),
+            };
+            let taken = taken + chunk.len() as u64;
+            Ok((!chunk.is_empty()).then_some((chunk, (source, taken))))
         }))
     }
 

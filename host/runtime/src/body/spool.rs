@@ -61,7 +61,11 @@ impl Spool {
     }
 
     pub(crate) fn read(&self) -> Source {
-        Source::new(Piece::stream_all(self.pieces(0, u64::MAX).collect()))
+        self.read_range(0, u64::MAX)
+    }
+
+    pub(crate) fn read_range(&self, offset: u64, length: u64) -> Source {
+        Source::new(Piece::stream_all(self.pieces(offset, length).collect()))
     }
 }
 

@@ -44,7 +44,9 @@ pub(super) fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<
     bytes.map(Some).map_err(|_| Error::custom(format!("`{text}` is not a size such as \"256MiB\"")))
 }
 
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+pub(super) fn duration<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
     // To the parser `M` is months, which nobody means here.
     let text = as_text(deserializer)?.trim().to_lowercase();
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

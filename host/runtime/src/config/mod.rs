@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 pub use self::limits::Limits;
 pub use self::secret::Secret;
-pub use self::store::StoreConfig;
+pub use self::store::{Credentials, StoreConfig};
 use crate::Verb;
 use crate::document::Document;
 

@@ -88,6 +88,8 @@ pub struct PathGrant {
     pub is_subtree: bool,
     /// Whether a symbolic link may lead anywhere, as it does for the user's other tools.
     pub follows_links: bool,
+    /// The store that supplies the host, if `at` names none.
+    pub store: Option<String>,
 }
 
 /// How much of the tree at a location a call touches.
@@ -96,6 +98,8 @@ pub(super) enum Reach {
     Entry,
     /// Something at or beneath it; enough for a probe.
     AnyWithin,
+    /// It and all beneath it.
+    Subtree,
 }
 
 #[derive(Clone, Debug)]
@@ -117,13 +121,14 @@ struct Scope {
 struct Overlap {
     entry: bool,
     some_within: bool,
+    all_within: bool,
 }
 
 impl Scope {
     fn overlap<'a>(&self, endpoint: &Endpoint, names: impl Iterator<Item = &'a str>) -> Overlap {
         // Which segments could come next; the last place is "all are used".
         let mut places = vec![false; self.segments.len() + 1];
-        places[0] = self.endpoint == *endpoint;
+        places[0] = self.endpoint.covers(endpoint);
         self.skip_any_folders(&mut places);
         for name in names {
             places[self.segments.len()] = false;
@@ -140,7 +145,17 @@ impl Scope {
             self.skip_any_folders(&mut places);
         }
         let entry = places.pop() == Some(true);
-        Overlap { entry, some_within: places.contains(&true) }
+        let open_ended = self
+            .segments
+            .iter()
+            .rev()
+            .take_while(|segment| matches!(segment, Segment::AnyFolders))
+            .count();
+        Overlap {
+            entry,
+            some_within: places.contains(&true),
+            all_within: places[places.len() - open_ended..].contains(&true),
+        }
     }
 
     fn skip_any_folders(&self, places: &mut [bool]) {
@@ -199,7 +214,10 @@ impl Grant {
     }
 
     fn for_path(grant: &PathGrant, stores: &Stores) -> Result<Self> {
-        let at = stores.complete(grant.at.clone(), None)?;
+        let at = stores.complete(
+            grant.at.clone(),
+            grant.store.as_deref().map(|name| stores.named(name)).transpose()?,
+        )?;
         let segments = at
             .names()
             .map(|name| Segment::Name(name.into()))
@@ -247,10 +265,16 @@ impl Policy {
             .map(|grant| &grant.scope)
     }
 
-    pub(super) fn is_denied(&self, plugin: &str, verb: Verb, at: &Location) -> bool {
+    pub(super) fn has_deny(&self, plugin: &str, verb: Verb) -> bool {
+        self.denying(plugin, verb).next().is_some()
+    }
+
+    pub(super) fn is_denied(&self, plugin: &str, verb: Verb, at: &Location, reach: Reach) -> bool {
+        let is_hit =
+            |overlap: Overlap| overlap.entry || (reach == Reach::Subtree && overlap.some_within);
         self.denying(plugin, verb).any(|scope| {
-            scope.overlap(at.endpoint(), at.names()).entry
-                || scope.overlap(at.endpoint(), outside_snapshots(at)).entry
+            is_hit(scope.overlap(at.endpoint(), at.names()))
+                || is_hit(scope.overlap(at.endpoint(), outside_snapshots(at)))
         })
     }
 
@@ -263,7 +287,7 @@ impl Policy {
         at: &Location,
         reach: Reach,
     ) -> Option<Fence> {
-        if self.is_denied(plugin, verb, at) {
+        if self.is_denied(plugin, verb, at, reach) {
             return None;
         }
         if is_bundled && self.trusts_bundled {
@@ -272,7 +296,11 @@ impl Policy {
         let grant =
             self.grants_of(plugin).filter(|grant| grant.allow.contains(&verb)).find(|grant| {
                 let overlap = grant.scope.overlap(at.endpoint(), at.names());
-                overlap.entry || (reach == Reach::AnyWithin && overlap.some_within)
+                match reach {
+                    Reach::Entry => overlap.entry,
+                    Reach::AnyWithin => overlap.entry || overlap.some_within,
+                    Reach::Subtree => overlap.all_within,
+                }
             })?;
         let (scope, depth) = (&grant.scope, grant.scope.literal_names().count());
         // A link may stay inside a plain subtree, unless it could lead to something denied there.
@@ -289,7 +317,7 @@ impl Policy {
 
     /// What would allow a call that was denied.
     pub(super) fn remedy(&self, plugin: &str, verb: Verb, at: &Location, reach: Reach) -> String {
-        if self.is_denied(plugin, verb, at) {
+        if self.is_denied(plugin, verb, at, reach) {
             return format!("A grant denies `{verb}` there, and a deny wins. Remove or narrow it.");
         }
         let on = globset::escape(at.path()) + if reach == Reach::Entry { "" } else { "/**" };

@@ -90,19 +90,13 @@ impl Ledger {
         .await
     }
 
-    /// Ends the ledger, once nothing of the job is running.
+    /// Ends the ledger, once nothing of the job is running. One that is only dropped gets swept.
     pub fn close(&self) {
         if let Some((path, _lock)) = self.file.lock().take().filter(|_| !self.is_kept.load(Relaxed))
         {
             // One that stays only causes a sweep that finds nothing.
             let _ = std::fs::remove_file(path);
         }
-    }
-}
-
-impl Drop for Ledger {
-    fn drop(&mut self) {
-        self.close();
     }
 }
 

@@ -6,7 +6,9 @@
 
 mod append;
 mod audit;
+mod change;
 mod connect;
+mod folders;
 mod grants;
 mod ledger;
 mod read;
@@ -16,11 +18,12 @@ mod upload;
 
 use std::sync::Arc;
 
-use howdah_storage::{Backend, Error, ErrorKind, Location, OrMissing, Result, staging};
+use howdah_storage::{Backend, Error, ErrorKind, Fence, Location, Result, staging};
 
 pub use self::append::Appender;
 pub(crate) use self::audit::AuditLog;
 pub(crate) use self::connect::Connections;
+pub(crate) use self::folders::StagedFolders;
 use self::grants::Reach;
 pub(crate) use self::grants::{Grant, Policy};
 pub use self::grants::{PathGrant, Verb};
@@ -29,8 +32,8 @@ pub use self::read::{File, Listing};
 use self::rehearsal::Rehearsal;
 pub(crate) use self::stores::{Impersonation, Place, Store, Stores};
 use self::stores::{Route, Target};
-pub(crate) use self::upload::Condition;
 pub use self::upload::Upload;
+pub(crate) use self::upload::{Condition, NewFile};
 use crate::job::{Chain, JobContext};
 
 /// What one step may do to storage.
@@ -44,17 +47,11 @@ pub(crate) struct Gate {
 /// A target on which a verb is granted, with the backend that serves it.
 #[derive(Clone)]
 struct Admitted {
-    /// Behind the fence of its grant.
+    /// As the plugin named it.
+    target: Target,
+    /// For the backend: behind the fence of its grant, and in the staged folder if it has one.
     at: Location,
-    route: Route,
     backend: Arc<dyn Backend>,
-}
-
-impl Admitted {
-    /// Another location in the same store, which needs admitting itself.
-    fn target(&self, at: Location) -> Target {
-        Target { at, route: self.route.clone() }
-    }
 }
 
 impl Gate {
@@ -69,14 +66,22 @@ impl Gate {
     /// Parses a place, once, into a location in a store that the account may reach.
     async fn locate(&self, place: &Place) -> Result<Target> {
         let job = self.job();
-        let located = job.host.0.connections.locate(job, place).await;
+        let located = match &place.ssl_config {
+            // It names a file on the host, and decides whom credentials are sent to.
+            Some(_) if !self.is_bundled || job.account.tenant.is_some() => Err(Error::new(
+                ErrorKind::Denied,
+                "only the operator's own steps may set ssl-config",
+            )
+            .fix("Set it on the store instead.")),
+            _ => job.host.0.connections.locate(job, place).await,
+        };
         if located.as_ref().is_err_and(|error| error.kind == ErrorKind::Denied) {
             self.audit(None, &place.location, audit::Outcome::Denied);
         }
         located
     }
 
-    fn fence(&self, at: &Location, verb: Verb, reach: Reach) -> Option<howdah_storage::Fence> {
+    fn fence(&self, at: &Location, verb: Verb, reach: Reach) -> Option<Fence> {
         let is_staged = at.names().any(|name| staging::token_of(name).is_some());
         if is_staged || !self.declared.contains(&verb) {
             return None;
@@ -95,13 +100,36 @@ impl Gate {
             .fence(&target.at, verb, reach)
             .ok_or_else(|| self.denial(&target.at, verb, reach))?;
         let job = self.job();
-        let at = target.at.clone().fenced(target.route.confine(fence, &job.account));
+        let at = job
+            .staged_folders
+            .redirect(&target.at)?
+            .fenced(target.route.confine(fence, &job.account));
         let mut backend = job.host.0.connections.backend(job, target).await?;
         backend.check_path(&at)?;
+        // The operator's own links are followed, but not round a deny.
+        if fence == Fence::None && job.policy.has_deny(&self.plugin, verb) {
+            let real = backend.real_path(&at).await?;
+            if job.policy.is_denied(&self.plugin, verb, &real, reach) {
+                return Err(self.denial(&real, verb, reach));
+            }
+        }
         if job.is_validating() {
             backend = Arc::new(Rehearsal::new(backend));
         }
-        Ok(Admitted { at, route: target.route.clone(), backend })
+        Ok(Admitted { target: target.clone(), at, backend })
+    }
+
+    async fn admit_place(&self, place: &Place, verb: Verb, reach: Reach) -> Result<Admitted> {
+        self.admit(&self.locate(place).await?, verb, reach).await
+    }
+
+    /// For a call that tells no more than any verb would.
+    async fn admit_by_any_verb(&self, place: &Place, reach: Reach) -> Result<Admitted> {
+        let target = self.locate(place).await?;
+        let held =
+            self.declared.iter().find(|verb| self.fence(&target.at, **verb, reach).is_some());
+        self.admit(&target, held.or(self.declared.first()).copied().unwrap_or(Verb::List), reach)
+            .await
     }
 
     /// Records a denial, and words it with the grant that would allow the call.
@@ -127,32 +155,7 @@ impl Gate {
         }
     }
 
-    fn audit_change(&self, verb: Verb, at: &Location, bytes: u64) {
-        self.audit(Some(verb), &at.to_string(), audit::Outcome::Done { bytes });
-    }
-
-    pub async fn resolve(&self, place: &Place) -> Result<String> {
-        Ok(self.locate(place).await?.at.to_string())
-    }
-
-    pub async fn probe(&self, place: &Place, verb: Verb, is_folder: bool) -> Result<()> {
-        let reach = if is_folder { Reach::AnyWithin } else { Reach::Entry };
-        let Admitted { at, backend, .. } =
-            self.admit(&self.locate(place).await?, verb, reach).await?;
-        backend.status(&at).await.or_missing().map(drop)
-    }
-
-    pub async fn status(&self, place: &Place) -> Result<howdah_storage::Status> {
-        let Admitted { at, backend, .. } =
-            self.admit(&self.locate(place).await?, Verb::List, Reach::Entry).await?;
-        backend.status(&at).await
-    }
-
-    pub async fn exists(&self, place: &Place) -> Result<bool> {
-        let target = self.locate(place).await?;
-        let held = self.declared.iter().find(|verb| self.allows(&target.at, **verb));
-        let verb = held.or(self.declared.first()).copied().unwrap_or(Verb::List);
-        let Admitted { at, backend, .. } = self.admit(&target, verb, Reach::Entry).await?;
-        Ok(backend.status(&at).await.or_missing()?.is_some())
+    fn audit_change(&self, verb: Verb, admitted: &Admitted, bytes: u64) {
+        self.audit(Some(verb), &admitted.target.at.to_string(), audit::Outcome::Done { bytes });
     }
 }

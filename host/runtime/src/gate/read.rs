@@ -1,9 +1,12 @@
-//! Files and listings behind the gate.
+//! The calls behind the gate that change nothing.
 
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use howdah_storage::{Entry, EntryStream, FileReader, Location, Result, Status};
+use howdah_storage::{
+    Capabilities, Checksum, Entry, EntryKind, EntryStream, FileReader, Location, Login, OrMissing,
+    Result, Status, Summary,
+};
 
 use super::{Admitted, Gate, Place, Reach, Verb};
 use crate::Source;
@@ -12,16 +15,89 @@ use crate::job::{Chain, cancelled};
 const PAGE_ENTRIES: usize = 1000;
 
 impl Gate {
+    pub async fn resolve(&self, place: &Place) -> Result<String> {
+        Ok(self.locate(place).await?.at.to_string())
+    }
+
+    pub async fn probe(&self, place: &Place, verb: Verb, is_folder: bool) -> Result<()> {
+        let reach = if is_folder { Reach::AnyWithin } else { Reach::Entry };
+        let Admitted { at, backend, .. } = self.admit_place(place, verb, reach).await?;
+        match backend.status(&at).await.or_missing()? {
+            None if verb == Verb::Create => {
+                super::rehearsal::check_can_create(backend.as_ref(), &at).await
+            }
+            Some(_) if verb == Verb::Create && is_folder => backend.check_writable(&at).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn status(&self, place: &Place) -> Result<Status> {
+        let Admitted { at, backend, .. } =
+            self.admit_place(place, Verb::List, Reach::Entry).await?;
+        backend.status(&at).await
+    }
+
+    pub async fn kind(&self, place: &Place) -> Result<Option<EntryKind>> {
+        let Admitted { at, backend, .. } = self.admit_by_any_verb(place, Reach::AnyWithin).await?;
+        Ok(backend.status(&at).await.or_missing()?.map(|status| status.kind))
+    }
+
+    pub async fn capabilities(&self, place: &Place) -> Result<Capabilities> {
+        Ok(self.admit_by_any_verb(place, Reach::AnyWithin).await?.backend.capabilities())
+    }
+
+    pub async fn contains(&self, outer: &Place, inner: &Place) -> Result<bool> {
+        let real = async |place| {
+            let Admitted { target, backend, .. } =
+                self.admit_by_any_verb(place, Reach::AnyWithin).await?;
+            backend.real_path(&target.at).await
+        };
+        Ok(real(outer).await?.contains(&real(inner).await?))
+    }
+
+    pub async fn home(&self, place: &Place) -> Result<String> {
+        let Admitted { target, backend, .. } =
+            self.admit_by_any_verb(place, Reach::AnyWithin).await?;
+        Ok(target.route.home(&target.at, backend.as_ref()).await?.to_string())
+    }
+
+    pub async fn login(&self, place: &Place) -> Result<Login> {
+        let Admitted { at, backend, .. } = self.admit_by_any_verb(place, Reach::AnyWithin).await?;
+        backend.status(&at).await.or_missing()?;
+        Ok(backend.login())
+    }
+
+    /// Answers none where a deny lies within, since the server would count what it hides.
+    pub async fn summary(&self, place: &Place) -> Result<Option<Summary>> {
+        let Admitted { target, at, backend } =
+            self.admit_place(place, Verb::List, Reach::Entry).await?;
+        if self.fence(&target.at, Verb::List, Reach::Subtree).is_some() {
+            backend.summary(&at).await
+        } else {
+            Ok(None)
+        }
+    }
+
+    pub async fn checksum(&self, place: &Place) -> Result<Option<Checksum>> {
+        let Admitted { at, backend, .. } =
+            self.admit_place(place, Verb::Read, Reach::Entry).await?;
+        backend.checksum(&at).await
+    }
+
     pub async fn open(&self, place: &Place) -> Result<File> {
         let Admitted { at, backend, .. } =
-            self.admit(&self.locate(place).await?, Verb::Read, Reach::Entry).await?;
+            self.admit_place(place, Verb::Read, Reach::Entry).await?;
         Ok(File { reader: backend.open(&at).await?, chain: self.chain.clone() })
     }
 
     pub async fn list(self: &Arc<Self>, place: &Place) -> Result<Listing> {
-        let Admitted { at, backend, .. } =
-            self.admit(&self.locate(place).await?, Verb::List, Reach::Entry).await?;
-        Ok(Listing { entries: backend.list(&at).await?.fuse().boxed(), gate: self.clone(), at })
+        let Admitted { target, at, backend } =
+            self.admit_place(place, Verb::List, Reach::Entry).await?;
+        Ok(Listing {
+            entries: backend.list(&at).await?.fuse().boxed(),
+            gate: self.clone(),
+            at: target.at,
+        })
     }
 }
 
@@ -34,6 +110,10 @@ pub struct File {
 impl File {
     pub(crate) fn status(&self) -> &Status {
         self.reader.status()
+    }
+
+    pub(crate) async fn check_unchanged(&self) -> Result<()> {
+        self.reader.check_unchanged().await
     }
 
     pub(crate) fn read(&self, offset: u64, length: u64) -> Source {
@@ -76,6 +156,6 @@ impl Gate {
     /// A grant to list a folder shows its entries, but for staged files and what a deny hides.
     fn shows(&self, entry: &Location) -> bool {
         let is_staged = entry.name().and_then(howdah_storage::staging::token_of).is_some();
-        !is_staged && !self.job().policy.is_denied(&self.plugin, Verb::List, entry)
+        !is_staged && !self.job().policy.is_denied(&self.plugin, Verb::List, entry, Reach::Entry)
     }
 }

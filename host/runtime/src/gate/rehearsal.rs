@@ -6,8 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use howdah_storage::{
-    Appender, Attributes, Backend, Capabilities, Condition, EntryKind, EntryStream, Error,
-    FileReader, Location, OrMissing, Result, Status, Upload, UploadOptions,
+    Appender, Attributes, Backend, Capabilities, Checksum, Condition, EntryKind, EntryStream,
+    Error, Extended, FileReader, Location, Login, Mode, OrMissing, Result, Status, Summary, Upload,
+    UploadOptions,
 };
 use parking_lot::Mutex;
 
@@ -30,6 +31,20 @@ impl Rehearsal {
     }
 }
 
+/// Asks the store about the nearest folder above `at` that exists.
+pub(super) async fn check_can_create(backend: &dyn Backend, at: &Location) -> Result<()> {
+    for folder in std::iter::successors(at.parent(), Location::parent) {
+        match backend.status(&folder).await.or_missing()? {
+            Some(status) if status.kind == EntryKind::Directory => {
+                return backend.check_writable(&folder).await;
+            }
+            Some(_) => return Err(Error::file_in_the_way(at)),
+            None => {}
+        }
+    }
+    Ok(())
+}
+
 #[async_trait]
 #[deny(clippy::missing_trait_methods, reason = "each call must be decided: read or pretend")]
 impl Backend for Rehearsal {
@@ -39,6 +54,30 @@ impl Backend for Rehearsal {
 
     fn check_path(&self, at: &Location) -> Result<()> {
         self.inner.check_path(at)
+    }
+
+    fn login(&self) -> Login {
+        self.inner.login()
+    }
+
+    async fn real_path(&self, at: &Location) -> Result<Location> {
+        self.inner.real_path(at).await
+    }
+
+    async fn check_writable(&self, folder: &Location) -> Result<()> {
+        self.inner.check_writable(folder).await
+    }
+
+    async fn summary(&self, at: &Location) -> Result<Option<Summary>> {
+        self.inner.summary(at).await
+    }
+
+    async fn checksum(&self, at: &Location) -> Result<Option<Checksum>> {
+        self.inner.checksum(at).await
+    }
+
+    async fn extended(&self, at: &Location, acl: bool, xattrs: bool) -> Result<Extended> {
+        self.inner.extended(at, acl, xattrs).await
     }
 
     async fn home(&self) -> Result<String> {
@@ -59,7 +98,12 @@ impl Backend for Rehearsal {
 
     async fn upload(&self, at: &Location, options: UploadOptions) -> Result<Box<dyn Upload>> {
         options.mode_over(at, self.existing(at).await?.as_ref())?;
+        check_can_create(self, at).await?;
         Ok(Box::new(Pretence { length: 0 }))
+    }
+
+    async fn copy(&self, _from: &Location, to: &Location, options: &UploadOptions) -> Result<()> {
+        self.upload(to, options.clone()).await.map(drop)
     }
 
     async fn append(&self, at: &Location, create: bool) -> Result<Box<dyn Appender>> {
@@ -73,7 +117,7 @@ impl Backend for Rehearsal {
         }
     }
 
-    async fn make_directory(&self, at: &Location) -> Result<()> {
+    async fn make_directory(&self, at: &Location, _mode: Mode) -> Result<()> {
         match self.existing(at).await? {
             Some(status) if status.kind != EntryKind::Directory => Err(Error::file_in_the_way(at)),
             _ => Ok(()),
@@ -93,6 +137,14 @@ impl Backend for Rehearsal {
     }
 
     async fn set_attributes(&self, _at: &Location, _attributes: &Attributes) -> Result<()> {
+        Ok(())
+    }
+
+    async fn trash(&self, _at: &Location) -> Result<Option<Location>> {
+        Ok(None)
+    }
+
+    async fn set_extended(&self, _at: &Location, _extended: &Extended) -> Result<()> {
         Ok(())
     }
 }

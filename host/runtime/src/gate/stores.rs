@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use howdah_storage::{Error, ErrorKind, Fence, Location, Result, Scheme};
+use howdah_storage::{Backend, Error, ErrorKind, Fence, Location, Result, Scheme};
 
 use super::connect;
 use crate::StoreConfig;
@@ -15,6 +15,7 @@ pub(crate) struct Place {
     pub location: String,
     pub store: Option<String>,
     pub impersonate: Option<Impersonation>,
+    pub ssl_config: Option<String>,
 }
 
 #[derive(Clone)]
@@ -42,9 +43,24 @@ pub(super) struct Route {
     /// `None` for the project store, and for the operator's own credentials.
     pub store: Option<Arc<Store>>,
     pub acting_as: Option<String>,
+    pub ssl_config: Option<String>,
 }
 
 impl Route {
+    /// The store's own folder if it has one, else the user's home on the server of `at`.
+    pub async fn home(&self, at: &Location, backend: &dyn Backend) -> Result<Location> {
+        match self.store.as_ref().filter(|store| store.root.name().is_some()) {
+            Some(store) => at.resolve(store.root.path()),
+            None => at.resolve(&backend.home().await?),
+        }
+    }
+
+    /// Whether `at` is all of a server or of its store.
+    pub fn is_root(&self, at: &Location) -> bool {
+        at.name().is_none()
+            || self.store.as_ref().is_some_and(|store| store.root.path() == at.path())
+    }
+
     /// A tenant's links must stay in its store too, however wide its grant.
     pub fn confine(&self, fence: Fence, account: &Account) -> Fence {
         let store = self.store.as_ref().filter(|_| account.tenant.is_some());
@@ -61,6 +77,27 @@ impl Route {
 pub(super) struct Target {
     pub at: Location,
     pub route: Route,
+}
+
+impl Target {
+    pub fn sibling(&self, name: &str) -> Result<Self> {
+        Ok(Self { at: self.at.sibling(name)?, route: self.route.clone() })
+    }
+
+    /// Whether one client, with one set of credentials, serves both.
+    pub fn shares_backend(&self, other: &Self) -> bool {
+        let store = |target: &Self| {
+            target
+                .route
+                .store
+                .as_ref()
+                .filter(|_| target.at.endpoint().scheme() != Scheme::File)
+                .map(Arc::as_ptr)
+        };
+        self.at.endpoint() == other.at.endpoint()
+            && store(self) == store(other)
+            && self.route.acting_as == other.route.acting_as
+    }
 }
 
 /// The stores of one account.
@@ -96,20 +133,19 @@ impl Stores {
             return Ok(at);
         }
         let scheme = at.endpoint().scheme();
-        let is_of_kind = |store: &&Arc<Store>| store.root.endpoint().scheme() == scheme;
+        let is_of_kind =
+            |store: &&Arc<Store>| store.root.endpoint().scheme().family() == scheme.family();
         let mut roots: Vec<_> = match named.filter(is_of_kind) {
             Some(store) => vec![store.root.clone()],
             None => self.stores.iter().filter(is_of_kind).map(|store| store.root.clone()).collect(),
         };
         if roots.is_empty() && self.has_ambient {
-            roots.extend(connect::default_root(scheme)?);
+            roots.extend(connect::ambient::default_root(scheme)?);
         }
         match &roots[..] {
-            [first, rest @ ..] if rest.iter().all(|root| root.endpoint() == first.endpoint()) => {
-                first.resolve(at.path())
-            }
+            [first, rest @ ..] if rest.iter().all(|root| root.endpoint().has_server_of(first.endpoint())) => at.on(first.endpoint()),
             [] => Err(Error::invalid(format!("{at} names no host, and no store supplies one"))
-                .fix("Put the host in the URL, configure a store, or set HADOOP_CONF_DIR.")),
+                .fix("Put the host in the URL, configure a store, or set HADOOP_CONF_DIR or AZURE_STORAGE_ACCOUNT.")),
             _ => Err(Error::invalid(format!(
                 "{at} names no host, and several stores could supply one"
             ))
@@ -129,10 +165,24 @@ impl Stores {
         if let Some(store) = named.filter(|store| store.root.contains(at)) {
             return Ok(Some(store.clone()));
         }
-        let holding = || self.stores.iter().filter(|store| store.root.contains(at));
-        let deepest = holding().map(|store| store.root.path().len()).max();
+        let mut holding: Vec<_> =
+            self.stores.iter().filter(|store| store.root.contains(at)).collect();
+        // The operator may use a store's credentials for any folder or container on its server.
+        if holding.is_empty() && self.has_ambient && at.endpoint().scheme() != Scheme::File {
+            let is_on_server =
+                |store: &&Arc<Store>| store.root.endpoint().has_server_of(at.endpoint());
+            holding = named
+                .filter(is_on_server)
+                .into_iter()
+                .chain(self.stores.iter().filter(is_on_server))
+                .take(1)
+                .collect();
+        }
+        let depth =
+            |store: &Arc<Store>| (store.root.endpoint().container().len(), store.root.path().len());
+        let deepest = holding.iter().map(|store| depth(store)).max();
         let nearest: Vec<_> =
-            holding().filter(|store| Some(store.root.path().len()) == deepest).collect();
+            holding.into_iter().filter(|store| Some(depth(store)) == deepest).collect();
         match nearest[..] {
             [store] => Ok(Some(store.clone())),
             [] if self.has_ambient => Ok(None),

@@ -1,11 +1,13 @@
 //! Uploads behind the gate: authorised on their final name, metered, and never left half done.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use howdah_storage::{
-    self as storage, Error, ErrorKind, Location, OrMissing, Result, UploadOptions, unsupported,
+    self as storage, Error, ErrorKind, Location, Mode, OrMissing, Result, UploadOptions,
+    unsupported,
 };
 use sha2::{Digest, Sha256};
 
@@ -23,6 +25,16 @@ pub(crate) enum Condition {
     Replace,
     /// Unless this job wrote the file.
     ReplaceOthers,
+}
+
+/// How a plugin wants a file made.
+#[derive(Clone, Copy)]
+pub(crate) struct NewFile {
+    pub condition: Condition,
+    pub mode: Mode,
+    pub is_durable: bool,
+    pub block_size: Option<u64>,
+    pub replication: Option<u32>,
 }
 
 /// The right to give a file a name, as far as the grants allow what was asked for.
@@ -62,7 +74,7 @@ impl Gate {
         let is_for_want_of_grant =
             naming.asked != Condition::IfAbsent && naming.granted == storage::Condition::IfAbsent;
         if error.kind == ErrorKind::AlreadyExists && is_for_want_of_grant {
-            return self.denial(&naming.admitted.at, Verb::Overwrite, Reach::Entry);
+            return self.denial(&naming.admitted.target.at, Verb::Overwrite, Reach::Entry);
         }
         error
     }
@@ -75,7 +87,7 @@ impl Gate {
         call: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         self.chain.ensure_running()?;
-        let (at, written) = (&naming.admitted.at, &self.job().written);
+        let (at, written) = (&naming.admitted.target.at, &self.job().written);
         let is_first = written.lock().insert(digest(at));
         if !is_first && naming.asked == Condition::ReplaceOthers {
             return Err(own_file(at));
@@ -91,38 +103,82 @@ impl Gate {
         } else {
             Verb::Create
         };
-        self.audit_change(verb, at, bytes);
+        self.audit_change(verb, &naming.admitted, bytes);
         Ok(())
     }
 
-    pub async fn upload(
+    async fn admit_file(&self, place: &Place, file: NewFile) -> Result<Naming> {
+        let naming = self.admit_naming(&self.locate(place).await?, file.condition).await?;
+        check_mode(&naming.admitted, file.mode)?;
+        self.job().budget.files_created.charge(1)?;
+        Ok(naming)
+    }
+
+    async fn upload_options(&self, naming: &Naming, file: NewFile) -> UploadOptions {
+        let (job, NewFile { mode, block_size, replication, .. }) = (self.job(), file);
+        let is_durable = file.is_durable || job.wants_durable_files.load(Relaxed);
+        let staged_name = job.ledger.stage(job, &naming.admitted).await;
+        UploadOptions {
+            condition: naming.granted,
+            mode,
+            staged_name,
+            is_durable,
+            block_size,
+            replication,
+        }
+    }
+
+    pub async fn copy(
         self: &Arc<Self>,
-        place: &Place,
-        condition: Condition,
-        mode: Option<u16>,
-    ) -> Result<Upload> {
-        let naming = self.admit_naming(&self.locate(place).await?, condition).await?;
-        check_mode(&naming.admitted, mode)?;
-        let (gate, job) = (self.clone(), self.job());
-        job.budget.files_created.charge(1)?;
-        // Shielded, so that a staged file that was made always gets an owner to remove it.
-        job.shield(async move {
-            let Admitted { at, backend, .. } = &naming.admitted;
-            let staged_name = gate.job().ledger.stage(gate.job(), &naming.admitted).await;
-            let options = UploadOptions { condition: naming.granted, mode, staged_name };
-            let inner = backend
-                .upload(at, options)
-                .await
-                .map_err(|error| gate.job().ledger.doubt(gate.explain_clash(&naming, error)))?;
-            let memory = gate.job().budget.memory.empty_lease();
-            Ok(Upload { inner: Some(inner), gate, naming, bytes: 0, failure: None, memory })
+        from: &Place,
+        to: &Place,
+        file: NewFile,
+    ) -> Result<Option<u64>> {
+        let source = self.admit_place(from, Verb::Read, Reach::Entry).await?;
+        if !source.backend.capabilities().server_copy
+            || !source.target.shares_backend(&self.locate(to).await?)
+        {
+            return Ok(None);
+        }
+        let (gate, naming) = (self.clone(), self.admit_file(to, file).await?);
+        let length = source.backend.status(&source.at).await?.length;
+        self.job().budget.bytes_written.charge(length)?;
+        let copying = async move {
+            let options = gate.upload_options(&naming, file).await;
+            gate.publish(
+                &naming,
+                length,
+                source.backend.copy(&source.at, &naming.admitted.at, &options),
+            )
+            .await?;
+            gate.job().progress.advance(0, length);
+            Ok(Some(length))
+        };
+        self.job().shield(copying).await.or_else(|error| {
+            if error.kind == ErrorKind::Unsupported { Ok(None) } else { Err(error) }
         })
-        .await
+    }
+
+    pub async fn upload(self: &Arc<Self>, place: &Place, file: NewFile) -> Result<Upload> {
+        let (gate, naming) = (self.clone(), self.admit_file(place, file).await?);
+        // Shielded, so that a staged file that was made always gets an owner to remove it.
+        self.job()
+            .shield(async move {
+                let Admitted { at, backend, .. } = &naming.admitted;
+                let options = gate.upload_options(&naming, file).await;
+                let inner = backend
+                    .upload(at, options)
+                    .await
+                    .map_err(|error| gate.job().ledger.doubt(gate.explain_clash(&naming, error)))?;
+                let memory = gate.job().budget.memory.empty_lease();
+                Ok(Upload { inner: Some(inner), gate, naming, bytes: 0, failure: None, memory })
+            })
+            .await
     }
 }
 
-pub(super) fn check_mode(admitted: &Admitted, mode: Option<u16>) -> Result<()> {
-    match mode {
+pub(super) fn check_mode(admitted: &Admitted, mode: Mode) -> Result<()> {
+    match mode.exact() {
         Some(mode) if mode > 0o1777 => Err(Error::invalid(format!("{mode:o} is not a mode"))),
         Some(_) if !admitted.backend.capabilities().modes => {
             Err(unsupported(&admitted.at, "permissions"))
@@ -133,14 +189,7 @@ pub(super) fn check_mode(admitted: &Admitted, mode: Option<u16>) -> Result<()> {
 
 /// 16 bytes for each file, so that a job of millions can afford to remember them all.
 pub(super) fn digest(at: &Location) -> u128 {
-    let endpoint = at.endpoint();
-    let text = format!(
-        "{} {} {:?} {}",
-        endpoint.scheme().name(),
-        endpoint.host().to_lowercase(),
-        endpoint.port(),
-        at.path()
-    );
+    let text = format!("{} {}", at.endpoint().key(), at.path());
     Sha256::digest(text).first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes))
 }
 
@@ -191,6 +240,7 @@ impl Upload {
     fn charge(&mut self, bytes: u64) -> Result<()> {
         self.gate.job().budget.bytes_written.charge(bytes)?;
         self.bytes += bytes;
+        self.gate.job().progress.advance(0, bytes);
         self.memory.grow_to(self.bytes.min(BUFFER_BYTES))
     }
 }

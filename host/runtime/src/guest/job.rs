@@ -16,6 +16,21 @@ impl job::Host for Guest {
         Ok(jiff::Timestamp::now().as_millisecond())
     }
 
+    async fn utc_offset(&mut self, at_ms: i64) -> Result<i32> {
+        Ok(jiff::Timestamp::from_millisecond(at_ms)
+            .map_or(0, |time| jiff::tz::TimeZone::system().to_offset(time).seconds()))
+    }
+
+    async fn expect(&mut self, files: u64, bytes: u64) -> Result<()> {
+        self.step.chain.job.progress.expect(files, bytes);
+        Ok(())
+    }
+
+    async fn advance(&mut self, files: u64, bytes: u64) -> Result<()> {
+        self.step.chain.job.progress.advance(files, bytes);
+        Ok(())
+    }
+
     async fn sleep(&mut self, ms: u64) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(ms)).await;
         Ok(())

@@ -81,6 +81,11 @@ impl messages::Host for Guest {
     async fn report(&mut self, error: types::Error) -> Answer<()> {
         answer(self.step.report(error.into(), None))
     }
+
+    async fn discard(&mut self, error: types::Error) -> Result<()> {
+        self.step.chain.job.summary.lock().discarded += 1;
+        super::wit::job::Host::log(self, super::wit::job::Level::Warning, error.message).await
+    }
 }
 
 impl messages::HostTicket for Guest {

@@ -1,9 +1,10 @@
 //! The `storage` interface. Every call goes to the gate.
 
+use howdah_storage::{Checksum, Summary};
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
-use super::wit::storage::{self, Condition, Place, Status, UploadOptions};
+use super::wit::storage::{self, Capabilities, Condition, Place, Status, UploadOptions};
 use super::wit::{messages, types};
 use super::{Answer, Guest, answer};
 use crate::Source;
@@ -23,8 +24,103 @@ impl storage::Host for Guest {
         answer(self.step.gate.status(&at.into()).await.map(Into::into))
     }
 
-    async fn exists(&mut self, at: Place) -> Answer<bool> {
-        answer(self.step.gate.exists(&at.into()).await)
+    async fn get_kind(&mut self, at: Place) -> Answer<Option<storage::EntryKind>> {
+        answer(self.step.gate.kind(&at.into()).await.map(|kind| kind.map(Into::into)))
+    }
+
+    async fn get_capabilities(&mut self, at: Place) -> Answer<Capabilities> {
+        answer(self.step.gate.capabilities(&at.into()).await.map(|can| {
+            let flags = [
+                (can.modes, Capabilities::MODES),
+                (can.owners, Capabilities::OWNERS),
+                (can.times, Capabilities::TIMES),
+                (can.extended, Capabilities::EXTENDED),
+                (can.append, Capabilities::APPEND),
+                (can.durable_append, Capabilities::DURABLE_APPEND),
+                (can.atomic_rename, Capabilities::ATOMIC_RENAME),
+            ];
+            flags
+                .into_iter()
+                .filter(|(is_set, _)| *is_set)
+                .fold(Capabilities::empty(), |all, (_, flag)| all | flag)
+        }))
+    }
+
+    async fn contains(&mut self, outer: Place, inner: Place) -> Answer<bool> {
+        answer(self.step.gate.contains(&outer.into(), &inner.into()).await)
+    }
+
+    async fn home(&mut self, at: Place) -> Answer<String> {
+        answer(self.step.gate.home(&at.into()).await)
+    }
+
+    async fn login(&mut self, at: Place) -> Answer<storage::Identity> {
+        let login = self.step.gate.login(&at.into()).await;
+        answer(login.map(|login| storage::Identity {
+            user: login.user,
+            authentication: login.authentication.into(),
+        }))
+    }
+
+    async fn get_summary(&mut self, at: Place) -> Answer<Option<storage::Summary>> {
+        let convert =
+            |Summary { directories, files, length, quota, space_consumed, space_quota }| {
+                storage::Summary { directories, files, length, quota, space_consumed, space_quota }
+            };
+        answer(self.step.gate.summary(&at.into()).await.map(|summary| summary.map(convert)))
+    }
+
+    async fn get_checksum(&mut self, at: Place) -> Answer<Option<storage::Checksum>> {
+        let convert = |Checksum { algorithm, bytes }| storage::Checksum { algorithm, bytes };
+        answer(self.step.gate.checksum(&at.into()).await.map(|checksum| checksum.map(convert)))
+    }
+
+    async fn copy(
+        &mut self,
+        from: Place,
+        to: Place,
+        options: UploadOptions,
+    ) -> Answer<Option<u64>> {
+        answer(self.step.gate.copy(&from.into(), &to.into(), options.into()).await)
+    }
+
+    async fn stage_folder(&mut self, at: Place, within: Option<Place>) -> Answer<()> {
+        answer(self.step.gate.stage_folder(&at.into(), within.map(Into::into).as_ref()).await)
+    }
+
+    async fn publish_folder(&mut self, at: Place) -> Answer<()> {
+        answer(self.step.gate.publish_folder(&at.into()).await)
+    }
+
+    async fn make_directory(&mut self, at: Place, mode: storage::NewMode) -> Answer<()> {
+        answer(self.step.gate.make_directory(&at.into(), mode.into()).await)
+    }
+
+    async fn rename(&mut self, from: Place, to: Place, condition: Condition) -> Answer<()> {
+        answer(self.step.gate.rename(&from.into(), &to.into(), condition.into()).await)
+    }
+
+    async fn delete(
+        &mut self,
+        at: Place,
+        recursive: bool,
+        to_trash: bool,
+    ) -> Answer<Option<String>> {
+        answer(self.step.gate.delete(&at.into(), recursive, to_trash).await)
+    }
+
+    async fn set_attributes(&mut self, at: Place, attributes: storage::Attributes) -> Answer<()> {
+        answer(self.step.gate.set_attributes(&at.into(), &attributes.into()).await)
+    }
+
+    async fn copy_extended(
+        &mut self,
+        from: Place,
+        to: Place,
+        acl: bool,
+        xattrs: bool,
+    ) -> Answer<()> {
+        answer(self.step.gate.copy_extended(&from.into(), &to.into(), acl, xattrs).await)
     }
 }
 
@@ -58,8 +154,12 @@ impl storage::HostFile for Guest {
         Ok(self.table.get(&file)?.status().length)
     }
 
-    async fn modified(&mut self, file: Resource<File>) -> Result<Option<i64>> {
-        Ok(self.table.get(&file)?.status().modified)
+    async fn get_status(&mut self, file: Resource<File>) -> Result<Status> {
+        Ok(self.table.get(&file)?.status().clone().into())
+    }
+
+    async fn check_unchanged(&mut self, file: Resource<File>) -> Answer<()> {
+        answer(self.table.get(&file)?.check_unchanged().await)
     }
 
     async fn read(
@@ -79,8 +179,7 @@ impl storage::HostFile for Guest {
 
 impl storage::HostUpload for Guest {
     async fn open(&mut self, at: Place, options: UploadOptions) -> Answer<Resource<Upload>> {
-        let upload =
-            self.step.gate.upload(&at.into(), options.condition.into(), options.mode).await;
+        let upload = self.step.gate.upload(&at.into(), options.into()).await;
         self.give_if_ok(upload)
     }
 

@@ -12,6 +12,11 @@ use crate::body::{Body, Sink, Spool};
 const MAX_READ: u32 = 1 << 20;
 
 impl Guest {
+    /// The table lends one entry at a time, so a source steps out until it is put back.
+    fn borrow_out(&mut self, source: &Resource<Source>) -> Result<Source> {
+        Ok(std::mem::replace(self.table.get_mut(source)?, Source::from_bytes("")))
+    }
+
     pub(super) async fn write_to<S: Sink + 'static>(
         &mut self,
         sink: Resource<S>,
@@ -26,8 +31,7 @@ impl Guest {
         from: Resource<Source>,
         limit: u64,
     ) -> Answer<u64> {
-        // The table lends one entry at a time, so the source steps out meanwhile.
-        let mut source = std::mem::replace(self.table.get_mut(&from)?, Source::from_bytes(""));
+        let mut source = self.borrow_out(&from)?;
         let moved = source.splice(self.table.get_mut(sink)?, limit).await;
         *self.table.get_mut(&from)? = source;
         answer(moved)
@@ -38,6 +42,15 @@ impl streams::Host for Guest {
     async fn pipe(&mut self) -> Result<(Resource<Body>, Resource<Source>)> {
         let (body, source) = self.step.buffers.pipe();
         Ok((self.give(body)?, self.give(source)?))
+    }
+
+    async fn same_bytes(&mut self, a: Resource<Source>, b: Resource<Source>) -> Answer<bool> {
+        let mut first = self.borrow_out(&a)?;
+        let second = self.table.get_mut(&b)?;
+        let is_same =
+            async { Ok(first.is_start_of(second).await? && second.at_end().await?) }.await;
+        *self.table.get_mut(&a)? = first;
+        answer(is_same)
     }
 }
 
@@ -108,8 +121,13 @@ impl streams::HostSpool for Guest {
         Ok(self.table.get(&spool)?.length())
     }
 
-    async fn read(&mut self, spool: Resource<Spool>) -> Result<Resource<Source>> {
-        let source = self.table.get(&spool)?.read();
+    async fn read(
+        &mut self,
+        spool: Resource<Spool>,
+        offset: u64,
+        length: u64,
+    ) -> Result<Resource<Source>> {
+        let source = self.table.get(&spool)?.read_range(offset, length);
         self.give(source)
     }
 

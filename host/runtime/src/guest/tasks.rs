@@ -1,5 +1,8 @@
 //! The `tasks` interface.
 
+use std::task::{Context, Poll, ready};
+
+use futures::FutureExt;
 use tokio::sync::oneshot;
 use wasmtime::Result;
 use wasmtime::component::Resource;
@@ -19,15 +22,35 @@ pub struct Task {
 
 impl Task {
     pub(super) async fn ended(&mut self) {
+        std::future::poll_fn(|context| self.poll_ended(context)).await;
+    }
+
+    fn poll_ended(&mut self, context: &mut Context) -> Poll<()> {
         if self.reply.is_none() {
-            self.reply = Some((&mut self.receiver).await.unwrap_or_else(|_| Err(cancelled())));
+            self.reply = Some(
+                ready!(self.receiver.poll_unpin(context)).unwrap_or_else(|_| Err(cancelled())),
+            );
         }
+        Poll::Ready(())
     }
 }
 
 impl tasks::Host for Guest {
     async fn set_workers(&mut self, count: u32) -> Result<u32> {
         Ok(self.step.workers.set_wanted(count))
+    }
+
+    async fn wait_any(&mut self, tasks: Vec<Resource<Task>>) -> Result<u32> {
+        wasmtime::ensure!(!tasks.is_empty(), "wait-any was given no task");
+        let first_ended = |context: &mut Context| {
+            for (position, task) in (0..).zip(&tasks) {
+                if self.table.get_mut(task)?.poll_ended(context).is_ready() {
+                    return Poll::Ready(Ok(position));
+                }
+            }
+            Poll::Pending
+        };
+        std::future::poll_fn(first_ended).await
     }
 
     async fn spawn(

@@ -1,9 +1,9 @@
 //! The generated bindings, and conversions between their types and the host's.
 
-use howdah_storage::{EntryKind, Error, ErrorKind, Status};
+use howdah_storage::{Attributes, EntryKind, Error, ErrorKind, Mode, Status};
 
 use crate::Verb;
-use crate::gate::{Condition, Impersonation, Place};
+use crate::gate::{Condition, Impersonation, NewFile, Place};
 use crate::job::Receipt;
 
 pub const PACKAGE: &str = "howdah:plugin@0.1.0";
@@ -82,7 +82,7 @@ impl From<storage::Place> for Place {
             storage::Impersonation::JobUser => Impersonation::JobUser,
             storage::Impersonation::User(name) => Impersonation::User(name),
         });
-        Self { location, store: access.store, impersonate }
+        Self { location, store: access.store, impersonate, ssl_config: access.ssl_config }
     }
 }
 
@@ -112,5 +112,36 @@ impl From<Status> for storage::Status {
             replication,
             block_size,
         }
+    }
+}
+
+impl From<storage::NewMode> for Mode {
+    fn from(mode: storage::NewMode) -> Self {
+        match mode {
+            storage::NewMode::Usual => Self::default(),
+            storage::NewMode::Exact(bits) => Self::Exact(bits),
+            storage::NewMode::AtMost(bits) => Self::AtMost(bits),
+        }
+    }
+}
+
+impl From<storage::UploadOptions> for NewFile {
+    fn from(options: storage::UploadOptions) -> Self {
+        let storage::UploadOptions { condition, mode, durable, block_size, replication } = options;
+        Self {
+            condition: condition.into(),
+            mode: mode.into(),
+            is_durable: durable,
+            block_size,
+            replication,
+        }
+    }
+}
+
+impl From<storage::Attributes> for Attributes {
+    fn from(attributes: storage::Attributes) -> Self {
+        let storage::Attributes { mode, owner, group, modified, accessed, replication } =
+            attributes;
+        Self { mode, owner, group, modified, accessed, replication }
     }
 }

@@ -12,10 +12,10 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Budget, ErrorView, Meter};
+use super::{Budget, ErrorView, Meter, Progress};
 use crate::Host;
 use crate::account::Account;
-use crate::gate::{Ledger, Policy};
+use crate::gate::{Ledger, Policy, StagedFolders};
 
 /// A plugin chooses the names, so their number and length need a bound.
 const MAX_COUNTS: usize = 64;
@@ -44,6 +44,10 @@ pub(crate) struct JobContext {
     pub cancel: CancellationToken,
     pub error_view: Option<ErrorView>,
     pub summary: Mutex<Summary>,
+    pub progress: Progress,
+    pub staged_folders: StagedFolders,
+    /// Whether every commit waits for the store's disks.
+    pub wants_durable_files: AtomicBool,
     /// Set once a validation run is past its static checks.
     pub is_validating: AtomicBool,
     pub preview_reads: Arc<Meter>,
@@ -71,6 +75,9 @@ impl JobContext {
             cancel: CancellationToken::new(),
             error_view: None,
             summary: Mutex::default(),
+            progress: Progress::default(),
+            staged_folders: StagedFolders::default(),
+            wants_durable_files: AtomicBool::new(false),
             is_validating: AtomicBool::new(false),
             preview_reads: Meter::new("preview", PREVIEW_READ_BYTES),
             written: Mutex::default(),
@@ -134,6 +141,7 @@ impl JobContext {
     /// Ends the job, once no step is running.
     pub async fn finish(&self) -> Summary {
         self.settle().await;
+        self.staged_folders.remove_all(&self.ledger).await;
         self.ledger.close();
         self.summary.lock().clone()
     }

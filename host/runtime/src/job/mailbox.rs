@@ -15,8 +15,8 @@ use crate::pipeline::Settings;
 /// How far a step may run ahead of the next.
 const QUEUE_LENGTH: usize = 256;
 const MAX_HEADER_BYTES: usize = 1 << 20;
-const PREVIEW_MESSAGES: u64 = 50;
-const PREVIEW_BODY_BYTES: u64 = 1 << 20;
+pub(super) const PREVIEW_MESSAGES: u64 = 50;
+pub(super) const PREVIEW_BODY_BYTES: u64 = 1 << 20;
 
 /// A place in a sender's series of messages.
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq)]

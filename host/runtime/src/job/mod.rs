@@ -5,6 +5,7 @@ mod builder;
 mod chain;
 mod context;
 mod mailbox;
+mod progress;
 mod step;
 mod workers;
 
@@ -12,8 +13,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use howdah_storage::{Error, ErrorKind, Result};
 use serde_json::{Map, Value};
 use tokio::sync::oneshot;
@@ -26,6 +27,7 @@ pub(crate) use self::chain::{Chain, ErrorView, cancelled};
 pub(crate) use self::context::JobContext;
 pub use self::context::Summary;
 pub(crate) use self::mailbox::{Inbox, Message, Outbox, Receipt, Receiver, Sender, channel};
+pub use self::progress::{Progress, ProgressReport};
 pub(crate) use self::step::StepContext;
 pub(crate) use self::workers::{CORES, Reply, Work, Workers};
 use crate::pipeline::{Plan, PlannedChain, PlannedStep};
@@ -91,6 +93,11 @@ impl Job {
         Self { context, plan, input, is_validation, _slot: slot }
     }
 
+    /// How far the job is, while it runs.
+    pub fn progress(&self) -> Progress {
+        self.context.progress.clone()
+    }
+
     /// Runs the job, and answers the headers of its output.
     pub async fn collect(self) -> Result<(Vec<Header>, Summary), ErrorDocument> {
         let mut headers = Vec::new();
@@ -140,11 +147,18 @@ async fn execute(
     input: Input,
     output: &mut dyn Output,
 ) -> Result<(), ErrorDocument> {
+    // What follows may remove the source, so the files must not be only in a cache by then.
+    job.wants_durable_files.store(!plan.on_success.steps.is_empty(), Relaxed);
+    let is_cut_short = plan.main.has_disabled_step && !plan.on_success.steps.is_empty();
     let outcome = run_chain(plan.main, input, output).await;
     job.settle().await;
     let summary = job.summary.lock().clone();
     match outcome {
         Ok(()) if summary.routed + summary.discarded > 0 => Ok(()),
+        Ok(()) if is_cut_short => {
+            tracing::warn!("on-success does not run, because a step is disabled");
+            Ok(())
+        }
         Ok(()) => run_chain(plan.on_success, only("{}".into()), &mut Discard).await,
         Err(failure) if job.cancel.is_cancelled() => Err(failure),
         Err(mut failure) => {
@@ -174,6 +188,11 @@ async fn validate(
     // A step after one that does not run would get no input.
     let previewed = plan.main.steps.iter().take_while(|step| step.runs_in_validation).count();
     plan.main.steps.truncate(previewed);
+    let input = input.take(mailbox::PREVIEW_MESSAGES as usize).map_ok(|message| Message {
+        body: message.body.map(|body| body.take(mailbox::PREVIEW_BODY_BYTES)),
+        ..message
+    });
+    let input = input.boxed();
     match run_chain(plan.main, input, output).await {
         // The preview has read all that it may.
         Err(failure)

@@ -26,6 +26,7 @@ pub(crate) struct Plan {
 pub(crate) struct PlannedChain {
     pub chain: Arc<Chain>,
     pub is_main: bool,
+    pub has_disabled_step: bool,
     pub steps: Vec<PlannedStep>,
 }
 
@@ -85,6 +86,7 @@ impl Planner<'_> {
         let mut planned = PlannedChain {
             chain: Chain::new(self.job.clone()),
             is_main: key == "steps",
+            has_disabled_step: steps.iter().any(|step| step.execution == Some(Execution::Disabled)),
             steps: Vec::new(),
         };
         for (index, step) in

@@ -131,7 +131,7 @@ impl Settings {
                     "the expression for `{}` gives null",
                     &pointer[1..]
                 ))
-                .fix("Give a value, with ?? for a default."));
+                .fix("Make it give a value, as in (expression) ?? 'default'."));
             }
             self.values
                 .pointer_mut(pointer)

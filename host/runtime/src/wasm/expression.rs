@@ -113,10 +113,14 @@ impl Evaluator {
     fn refused(&self, (position, cause): (u32, String), verdict: &str) -> Fault {
         let source = self.sources.get(position as usize).map_or("", String::as_str);
         let error = Error::invalid(format!("the expression `{source}` {verdict}: {cause}"));
-        (
-            position as usize,
-            error.fix("Correct it. To allow for a missing field, test it first: 'name' in $."),
-        )
+        let fix = if cause.starts_with("there is no field") {
+            "Write a name with a hyphen as $['content-location']. For a default, test first: 'name' in $ ? $name : 'default'."
+        } else if source.contains("Date.now()") {
+            "Correct it. Date.now() joins to text with +; to add time, write new Date(+Date.now() + 1000)."
+        } else {
+            "Correct it."
+        };
+        (position as usize, error.fix(fix))
     }
 }
 

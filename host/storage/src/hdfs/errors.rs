@@ -1,7 +1,8 @@
-//! Hadoop's exceptions as Howdah's errors.
+//! The native client's errors as Howdah's.
 
 use hdfs_native::HdfsError;
 
+use crate::hadoop::exception;
 use crate::{Error, ErrorKind, Location};
 
 /// Maps the errors of a call that concerns `at`.
@@ -22,10 +23,32 @@ pub(super) fn failed(at: &Location) -> impl Fn(HdfsError) -> Error {
             Error::new(ErrorKind::Unavailable, format!("cannot reach {at}: {cause}"))
         }
         HdfsError::DataTransferError(cause) => {
-            // What follows the colon can be a dump of every DataNode's statistics.
-            let summary = cause.split(':').next().unwrap_or_default();
-            Error::new(ErrorKind::Unavailable, format!("{at}: data transfer failed: {summary}"))
-                .fix("Check that this machine can reach the DataNodes, and run hdfs fsck.")
+            // What follows the colon is a dump of every DataNode's statistics.
+            let (summary, dump) = cause.split_once(':').unwrap_or((&cause, ""));
+            let values = |key| {
+                dump.split(key)
+                    .skip(1)
+                    .filter_map(|rest: &str| rest.split(',').next())
+                    .map(|value| value.trim_matches('"'))
+            };
+            let nodes = values("ip_addr: ")
+                .zip(values("xfer_port: "))
+                .map(|(address, port)| format!("{address}:{port}"));
+            through_data_nodes(
+                Error::new(
+                    ErrorKind::Unavailable,
+                    format!("{at}: data transfer failed: {summary}"),
+                ),
+                nodes.collect(),
+            )
+        }
+        HdfsError::OperationFailed(cause) if cause.starts_with("KMS") => {
+            // A failed request quotes its URL, which holds a token.
+            let cause = cause.split("delegation=").next().unwrap_or_default();
+            let kind =
+                if cause.contains("403") { ErrorKind::Forbidden } else { ErrorKind::Unavailable };
+            Error::new(kind, format!("{at}: {cause}"))
+                .fix("Check the KMS, and that this user may decrypt the zone's key.")
         }
         other => {
             let kind = match other {
@@ -44,40 +67,10 @@ pub(super) fn failed(at: &Location) -> impl Fn(HdfsError) -> Error {
     }
 }
 
-/// An exception, by the simple name of its Java class.
-pub(crate) fn exception(class: &str, message: &str, at: &Location) -> Error {
-    // The rest is a stack trace.
-    let message = message.lines().next().unwrap_or_default();
-    let says = |words| message.contains(words);
-    let kind = match class {
-        "FileNotFoundException" if says("not a file") || says("existing directory") => {
-            return Error::is_folder(at);
-        }
-        "FileNotFoundException" => return Error::not_found(at),
-        "ParentNotDirectoryException" => return Error::file_in_the_way(at),
-        _ if says("not a directory") => return Error::file_in_the_way(at),
-        "FileAlreadyExistsException" if says("as a directory") => return Error::is_folder(at),
-        "FileAlreadyExistsException" => return Error::already_exists(at),
-        "PathIsNotEmptyDirectoryException" => return Error::not_empty(at),
-        "AlreadyBeingCreatedException" | "RecoveryInProgressException" => return Error::busy(at),
-        "AccessControlException" if says("authentication is not enabled") => {
-            ErrorKind::Unauthenticated
-        }
-        "AccessControlException" | "AuthorizationException" => ErrorKind::Forbidden,
-        "InvalidToken" | "SaslException" | "AuthenticationException" => ErrorKind::Unauthenticated,
-        "SafeModeException"
-        | "StandbyException"
-        | "RetriableException"
-        | "NotReplicatedYetException" => ErrorKind::Unavailable,
-        _ if class.ends_with("ExceededException") => ErrorKind::Limit,
-        "InvalidPathException"
-        | "PathComponentTooLongException"
-        | "HadoopIllegalArgumentException"
-        | "IllegalArgumentException" => ErrorKind::Invalid,
-        "UnsupportedOperationException" | "RpcNoSuchMethodException" => ErrorKind::Unsupported,
-        _ if says("could only be") => ErrorKind::Unavailable,
-        _ if says("both be directories") || says("is not empty") => ErrorKind::Invalid,
-        _ => ErrorKind::Other,
-    };
-    Error::new(kind, format!("{at}: {message}"))
+/// Names the DataNodes of a transfer that failed, if they are known.
+pub(super) fn through_data_nodes(mut error: Error, nodes: Vec<String>) -> Error {
+    if !nodes.is_empty() {
+        error.message += &format!(" (DataNode {})", nodes.join(", "));
+    }
+    error.fix("Check that this machine can reach the DataNodes and that dfs.data.transfer.protection is the cluster's.")
 }

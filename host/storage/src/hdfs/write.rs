@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::Hdfs;
-use super::errors::failed;
+use super::errors::{failed, through_data_nodes};
 use crate::staging::publish_by_rename;
 use crate::{
-    Appender, Attributes, Backend, Condition, Error, Location, OrMissing, Result, Upload,
-    UploadOptions,
+    Appender, Attributes, Backend, Condition, Error, ErrorKind, Location, Mode, OrMissing, Result,
+    Upload, UploadOptions,
 };
 
 /// How long an abandoned writer gets to shut its pipeline down.
@@ -33,9 +33,20 @@ struct Writer {
 }
 
 impl Writer {
-    async fn create(client: &Client, at: &Location, mode: Option<u16>) -> Result<Self, HdfsError> {
+    async fn create(
+        client: &Client,
+        at: &Location,
+        options: &UploadOptions,
+    ) -> Result<Self, HdfsError> {
+        let UploadOptions { mode, block_size, replication, .. } = *options;
         // Folders that `create` makes copy their parent's mode, so under /tmp anyone could write them.
-        let options = WriteOptions::default().permission(mode.unwrap_or(0o666).into()).create_parent(false);
+        let options = WriteOptions {
+            permission: mode.for_file(0).into(),
+            block_size,
+            replication,
+            overwrite: false,
+            create_parent: false,
+        };
         let inner = match (client.create(at.path(), &options).await, at.parent()) {
             (Err(HdfsError::FileNotFound(_)), Some(folder)) => {
                 client.mkdirs(folder.path(), 0o777, true).await?;
@@ -53,9 +64,14 @@ impl Writer {
         Ok(())
     }
 
-    async fn sync(&mut self) -> Result<(), HdfsError> {
+    async fn sync(&mut self, is_required: bool) -> Result<(), HdfsError> {
         self.is_broken = true;
-        self.inner.hsync().await?;
+        match self.inner.hsync().await {
+            // An erasure-coded file has no sync. An appender must say so; an upload is whole at its close.
+            Err(HdfsError::OperationFailed(cause)) if cause.contains("erasure") && !is_required => {
+            }
+            synced => synced?,
+        }
         self.is_broken = false;
         Ok(())
     }
@@ -104,17 +120,46 @@ pub(super) struct HdfsUpload {
     target: Location,
     staged: Location,
     condition: Condition,
-    mode: Option<u16>,
+    mode: Mode,
+    is_durable: bool,
     writer: Option<Writer>,
 }
 
 impl HdfsUpload {
-    pub async fn start(hdfs: &Hdfs, at: &Location, options: UploadOptions) -> Result<Self> {
+    pub async fn start(hdfs: &Hdfs, at: &Location, mut options: UploadOptions) -> Result<Self> {
         let staged = at.sibling(&options.staged_name)?;
-        let mode = options.mode_over(at, hdfs.status(at).await.or_missing()?.as_ref())?;
-        let writer = Some(Writer::create(&hdfs.client, &staged, mode).await.map_err(failed(at))?);
-        let condition = options.condition;
-        Ok(Self { hdfs: hdfs.clone(), target: at.clone(), staged, condition, mode, writer })
+        options.mode = options.mode_over(at, hdfs.status(at).await.or_missing()?.as_ref())?;
+        let writer =
+            Some(Writer::create(&hdfs.0.client, &staged, &options).await.map_err(failed(at))?);
+        let UploadOptions { condition, mode, is_durable, .. } = options;
+        Ok(Self {
+            hdfs: hdfs.clone(),
+            target: at.clone(),
+            staged,
+            condition,
+            mode,
+            is_durable,
+            writer,
+        })
+    }
+
+    /// The client does not say which DataNode it failed to reach, but the NameNode knows.
+    async fn explained(&self, outcome: Result<(), HdfsError>) -> Result<()> {
+        let is_transfer = matches!(
+            outcome,
+            Err(HdfsError::IOError(_) | HdfsError::DataTransferError(_) | HdfsError::SASLError(_))
+        );
+        let Err(error) = outcome.map_err(failed(&self.target)) else { return Ok(()) };
+        let nodes = if is_transfer {
+            self.hdfs.0.name_nodes.data_nodes(&self.staged).await
+        } else {
+            Vec::new()
+        };
+        Err(if nodes.is_empty() {
+            error
+        } else {
+            through_data_nodes(Error { kind: ErrorKind::Unavailable, ..error }, nodes)
+        })
     }
 }
 
@@ -126,19 +171,29 @@ fn usable<'a>(writer: &'a mut Option<Writer>, at: &Location) -> Result<&'a mut W
 #[async_trait]
 impl Upload for HdfsUpload {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        usable(&mut self.writer, &self.target)?.write(bytes).await.map_err(failed(&self.target))
+        let written = usable(&mut self.writer, &self.target)?.write(bytes).await;
+        self.explained(written).await
     }
 
     async fn flush(&mut self) -> Result<()> {
-        usable(&mut self.writer, &self.target)?.sync().await.map_err(failed(&self.target))
+        let synced = usable(&mut self.writer, &self.target)?.sync(false).await;
+        self.explained(synced).await
     }
 
     async fn commit(&mut self) -> Result<()> {
-        let writer = usable(&mut self.writer, &self.target)?;
-        writer.close_promptly(&self.staged).await.map_err(failed(&self.target))?;
+        if self.is_durable {
+            self.flush().await?;
+        }
+        let closed = usable(&mut self.writer, &self.target)?.close_promptly(&self.staged).await;
+        self.explained(closed).await?;
         self.writer = None;
         // The mode given at creation went through the umask.
-        self.hdfs.set_attributes(&self.staged, &Attributes { mode: self.mode }).await?;
+        self.hdfs
+            .set_attributes(
+                &self.staged,
+                &Attributes { mode: self.mode.exact(), ..Attributes::default() },
+            )
+            .await?;
         publish_by_rename(&self.hdfs, &self.staged, &self.target, self.condition).await
     }
 
@@ -191,10 +246,10 @@ pub(super) struct HdfsAppender {
 
 impl HdfsAppender {
     pub async fn open(hdfs: &Hdfs, at: &Location, create: bool) -> Result<Self> {
-        let claim = Some(hdfs.appending.claim(at)?);
-        let client = &hdfs.client;
+        let claim = Some(hdfs.0.appending.claim(at)?);
+        let client = &hdfs.0.client;
         let writer = if create {
-            Writer::create(client, at, None).await.map_err(failed(at))?
+            Writer::create(client, at, &UploadOptions::default()).await.map_err(failed(at))?
         } else {
             let inner = timeout(RECOVERY_TIMEOUT, take_lease(client, at)).await;
             let inner = inner.map_err(|_| Error::busy(at))?.map_err(failed(at))?;
@@ -238,7 +293,7 @@ impl Appender for HdfsAppender {
     }
 
     async fn sync(&mut self) -> Result<()> {
-        usable(&mut self.writer, &self.at)?.sync().await.map_err(failed(&self.at))
+        usable(&mut self.writer, &self.at)?.sync(true).await.map_err(failed(&self.at))
     }
 
     async fn close(&mut self, at: &Location) -> Result<()> {

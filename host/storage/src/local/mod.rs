@@ -14,13 +14,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cap_std::fs::{Metadata, ReadDir};
 use futures::{StreamExt, TryStreamExt, stream};
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::OFlags;
 
 use self::paths::{Slot, failed};
 pub use self::status::login_name;
 use crate::{
     Appender, Attributes, Backend, ByteStream, Capabilities, Condition, Entry, EntryKind,
-    EntryStream, Error, ErrorKind, FileReader, Location, Result, Status, Upload, UploadOptions,
+    EntryStream, Error, ErrorKind, FileReader, Location, Login, Mode, Result, Status, Upload,
+    UploadOptions,
 };
 
 /// Large enough to hide the hop to a blocking thread, small enough to stay in the CPU's cache.
@@ -50,7 +51,22 @@ async fn on<T: Send + 'static>(
 #[async_trait]
 impl Backend for LocalDisk {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { modes: true, append: true, durable_append: true, atomic_rename: true }
+        Capabilities::FILE_SYSTEM
+    }
+
+    fn login(&self) -> Login {
+        Login { user: login_name(), authentication: "process" }
+    }
+
+    async fn real_path(&self, at: &Location) -> Result<Location> {
+        on(at, |at| {
+            let path = std::path::Path::new(at.path());
+            let real = path.ancestors().find_map(|start| {
+                Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?))
+            });
+            Location::local(real.as_deref().unwrap_or(path))
+        })
+        .await
     }
 
     async fn home(&self) -> Result<String> {
@@ -60,6 +76,14 @@ impl Backend for LocalDisk {
 
     async fn status(&self, at: &Location) -> Result<Status> {
         on(at, |at| Slot::follow(at, false)?.status().map_err(failed(at))).await
+    }
+
+    async fn check_writable(&self, folder: &Location) -> Result<()> {
+        on(folder, |at| {
+            rustix::fs::access(at.path(), rustix::fs::Access::WRITE_OK)
+                .map_err(|errno| failed(at)(errno.into()))
+        })
+        .await
     }
 
     async fn list(&self, at: &Location) -> Result<EntryStream> {
@@ -88,17 +112,25 @@ impl Backend for LocalDisk {
         on(at, move |at| Ok(Box::new(write::LocalAppender::open(at, create)?) as _)).await
     }
 
-    async fn make_directory(&self, at: &Location) -> Result<()> {
-        on(at, |at| {
+    async fn make_directory(&self, at: &Location, mode: Mode) -> Result<()> {
+        on(at, move |at| {
             let slot = Slot::follow(at, true)?;
-            match slot.folder.create_dir(&slot.name) {
+            let made =
+                rustix::fs::mkdirat(&slot.folder, &slot.name, permission_bits(mode.for_folder(0)));
+            match made.map_err(io::Error::from) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                     match slot.status().map_err(failed(at))?.kind {
                         EntryKind::Directory => Ok(()),
                         _ => Err(Error::file_in_the_way(at)),
                     }
                 }
-                made => made.map_err(failed(at)),
+                made => made.map_err(failed(at)).and_then(|()| {
+                    status::change(
+                        &slot,
+                        &Attributes { mode: mode.exact(), ..Attributes::default() },
+                        at,
+                    )
+                }),
             }
         })
         .await
@@ -130,18 +162,13 @@ impl Backend for LocalDisk {
     }
 
     async fn set_attributes(&self, at: &Location, attributes: &Attributes) -> Result<()> {
-        let Some(mode) = attributes.mode else { return Ok(()) };
-        on(at, move |at| {
-            let Slot { folder, name } = Slot::follow(at, false)?;
-            rustix::fs::chmodat(&folder, &name, permission_bits(mode), AtFlags::empty())
-                .map_err(|errno| failed(at)(errno.into()))
-        })
-        .await
+        let attributes = attributes.clone();
+        on(at, move |at| status::change(&Slot::follow(at, false)?, &attributes, at)).await
     }
 }
 
-fn permission_bits(mode: u16) -> Mode {
-    Mode::from_bits_truncate(mode.into())
+fn permission_bits(mode: u16) -> rustix::fs::Mode {
+    rustix::fs::Mode::from_bits_truncate(mode.into())
 }
 
 /// Opens without blocking, so that a named pipe is refused instead of waited for.
@@ -183,6 +210,7 @@ struct LocalFile {
     at: Location,
 }
 
+#[async_trait]
 impl FileReader for LocalFile {
     fn status(&self) -> &Status {
         &self.status
@@ -190,6 +218,12 @@ impl FileReader for LocalFile {
 
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream {
         read_range(self.file.clone(), range, self.at.to_string().into())
+    }
+
+    async fn check_unchanged(&self) -> Result<()> {
+        let now = status::from(&Metadata::from_file(&self.file).map_err(failed(&self.at))?);
+        let is_unchanged = (now.length, now.modified) == (self.status.length, self.status.modified);
+        if is_unchanged { Ok(()) } else { Err(Error::being_written(&self.at)) }
     }
 }
 
@@ -203,7 +237,7 @@ pub fn read_range(file: Arc<File>, range: Range<u64>, what: Arc<str>) -> ByteStr
             match file.read_exact_at(&mut chunk, offset) {
                 Ok(()) => Ok(Bytes::from(chunk)),
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                    Err(Error::new(ErrorKind::Busy, format!("{what} shrank while it was read")))
+                    Err(Error::being_written(what))
                 }
                 Err(error) => Err(Error::io(&error, what)),
             }
@@ -260,7 +294,7 @@ mod tests {
 
         let pipe = folder.path().join("pipe");
         rustix::fs::mkfifoat(rustix::fs::CWD, pipe, permission_bits(0o600)).unwrap();
-        let refused = bench.start("pipe", Condition::Replace, None).await.err().unwrap();
+        let refused = bench.start("pipe", Condition::Replace, Mode::default()).await.err().unwrap();
         assert_eq!(refused.kind, ErrorKind::Invalid);
     }
 }

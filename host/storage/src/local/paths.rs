@@ -89,6 +89,11 @@ impl Slot {
         open_in(&self.folder, &self.name, flags, mode)
     }
 
+    /// Makes the names in the folder durable.
+    pub fn sync_folder(&self) -> io::Result<()> {
+        open_in(&self.folder, ".".as_ref(), OFlags::RDONLY, 0)?.sync_all()
+    }
+
     /// Renames `name` in `folder` to this slot.
     pub fn take_from(&self, folder: &Dir, name: &OsStr, condition: Condition) -> io::Result<()> {
         if condition == Condition::Replace {

@@ -1,4 +1,4 @@
-//! A file's metadata as a [`Status`].
+//! Reading and changing a file's metadata.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -6,8 +6,11 @@ use std::time::UNIX_EPOCH;
 
 use cap_std::fs::{Metadata, MetadataExt};
 use parking_lot::Mutex;
+use rustix::fs::{AtFlags, Gid, Timespec, Timestamps, UTIME_OMIT, Uid};
 
-use crate::{EntryKind, Status};
+use super::paths::{Slot, failed};
+use super::permission_bits;
+use crate::{Attributes, EntryKind, Error, Location, Result, Status};
 
 type NameCache = Mutex<BTreeMap<u32, String>>;
 
@@ -35,6 +38,55 @@ pub(super) fn from(metadata: &Metadata) -> Status {
         created: created.map(|age| age.as_millis() as i64),
         ..Status::default()
     }
+}
+
+/// The owner comes first, because changing it can clear bits of the mode.
+pub(super) fn change(slot: &Slot, attributes: &Attributes, at: &Location) -> Result<()> {
+    let Slot { folder, name } = slot;
+    let checked =
+        |outcome: rustix::io::Result<()>| outcome.map_err(|errno| failed(at)(errno.into()));
+    if attributes.has_ownership() {
+        let id = |name: &String, found: Option<u32>| {
+            let id = found.or_else(|| name.parse().ok()).filter(|id| *id != u32::MAX);
+            id.ok_or_else(|| {
+                Error::invalid(format!("{at}: this machine has no user or group {name}"))
+            })
+        };
+        let owner = attributes
+            .owner
+            .as_ref()
+            .map(|name| id(name, uzers::get_user_by_name(name).map(|user| user.uid())))
+            .transpose()?;
+        let group = attributes
+            .group
+            .as_ref()
+            .map(|name| id(name, uzers::get_group_by_name(name).map(|group| group.gid())))
+            .transpose()?;
+        checked(rustix::fs::chownat(
+            folder,
+            name,
+            owner.map(Uid::from_raw),
+            group.map(Gid::from_raw),
+            AtFlags::SYMLINK_NOFOLLOW,
+        ))?;
+    }
+    if let Some(mode) = attributes.mode {
+        checked(rustix::fs::chmodat(folder, name, permission_bits(mode), AtFlags::empty()))?;
+    }
+    if attributes.has_times() {
+        let time = |ms: Option<i64>| match ms {
+            Some(ms) => {
+                Timespec { tv_sec: ms.div_euclid(1000), tv_nsec: ms.rem_euclid(1000) * 1_000_000 }
+            }
+            None => Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+        };
+        let times = Timestamps {
+            last_access: time(attributes.accessed),
+            last_modification: time(attributes.modified),
+        };
+        checked(rustix::fs::utimensat(folder, name, &times, AtFlags::SYMLINK_NOFOLLOW))?;
+    }
+    Ok(())
 }
 
 /// The name of this process's user.

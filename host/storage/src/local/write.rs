@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{File, TryLockError};
 use std::io::{self, IoSlice, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -60,7 +60,8 @@ struct StagedFile {
     at: Location,
     target: Slot,
     options: UploadOptions,
-    replaces: bool,
+    /// The user and group of the file that is replaced.
+    replaces: Option<(u32, u32)>,
     /// Made by the first write.
     file: Option<File>,
     is_aborted: bool,
@@ -78,8 +79,13 @@ impl StagedFile {
             None => {
                 let (flags, mode) =
                     (OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, self.options.mode);
-                let file = open_in(&self.target.folder, self.name(), flags, mode.unwrap_or(0o666))?;
-                if let Some(mode) = mode {
+                let file = open_in(&self.target.folder, self.name(), flags, mode.for_file(0))?;
+                // Only root may keep the user, and only a member the group.
+                if let Some((user, group)) = self.replaces {
+                    let _ = fchown(&file, Some(user), Some(group))
+                        .or_else(|_| fchown(&file, None, Some(group)));
+                }
+                if let Some(mode) = mode.exact() {
                     rustix::fs::fchmod(&file, permission_bits(mode))?;
                 }
                 file
@@ -96,7 +102,8 @@ impl LocalUpload {
         let target = Slot::follow(at, true)?;
         let existing = target.status().map_err(failed(at)).or_missing()?;
         options.mode = options.mode_over(at, existing.as_ref())?;
-        let replaces = existing.is_some();
+        let replaced = existing.and_then(|_| target.folder.symlink_metadata(&target.name).ok());
+        let replaces = replaced.map(|old| (old.uid(), old.gid()));
         let staged =
             StagedFile { at: at.clone(), target, options, replaces, file: None, is_aborted: false };
         Ok(Self { staged: Arc::new(Mutex::new(staged)), batch: Batch::default() })
@@ -130,14 +137,20 @@ impl Upload for LocalUpload {
 
     async fn commit(&mut self) -> Result<()> {
         self.with_batch(|staged, batch| {
-            let replaces = staged.replaces;
+            let must_sync = staged.replaces.is_some() || staged.options.is_durable;
             let file = staged.write(batch)?;
             // Otherwise a power cut could lose the old bytes before the new ones are on disk.
-            if replaces {
+            if must_sync {
                 file.sync_data()?;
             }
-            staged.file = None;
-            staged.target.take_from(&staged.target.folder, staged.name(), staged.options.condition)
+            // NFS may report a full disk only now.
+            staged.file.take().map_or(Ok(()), nix::unistd::close)?;
+            staged.target.take_from(
+                &staged.target.folder,
+                staged.name(),
+                staged.options.condition,
+            )?;
+            if staged.options.is_durable { staged.target.sync_folder() } else { Ok(()) }
         })
         .await
     }
@@ -175,8 +188,7 @@ impl LocalAppender {
             return Err(Error::busy(at));
         }
         if create {
-            let folder = open_in(&slot.folder, ".".as_ref(), OFlags::RDONLY, 0);
-            folder.and_then(|folder| folder.sync_all()).map_err(failed(at))?;
+            slot.sync_folder().map_err(failed(at))?;
         }
         let (file, batch) = (Arc::new(file), Batch::default());
         Ok(Self { at: at.clone(), file, initial_length: opened.len(), batch })

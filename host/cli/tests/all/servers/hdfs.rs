@@ -1,11 +1,7 @@
 //! Native HDFS on real Apache Hadoop, judged by Hadoop's own client.
 
 use std::io::Write;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-
-use howdah_storage::hdfs::{HadoopConfig, Hdfs, HdfsOptions};
-use howdah_storage::{Location, conformance};
 
 use super::proxy::FlakyHdfs;
 use super::{fact, unique_name};
@@ -52,14 +48,6 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         self.fs(&["-rm", "-r", "-f", "-skipTrash", &self.path]);
     }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn conforms() {
-    let cluster = Cluster::new();
-    let root = Location::parse(&cluster.url("")).unwrap();
-    let options = HdfsOptions { user: "hdfs".into(), config: HadoopConfig::default() };
-    conformance::run(Arc::new(Hdfs::new(&root, options).unwrap()), root).await;
 }
 
 #[test]

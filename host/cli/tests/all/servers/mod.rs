@@ -1,8 +1,14 @@
 //! Tests against real servers and tools, which `./dev test` provides. If one is missing they fail.
 
 mod archivers;
+mod azure;
+mod conformance;
+mod differential;
 mod hdfs;
 mod proxy;
+mod secure;
+mod transfers;
+mod webhdfs;
 
 use std::sync::LazyLock;
 
@@ -31,6 +37,24 @@ fn unique_name(desk: &Desk) -> String {
         "t{}",
         desk.path("").file_name().unwrap().to_str().unwrap().trim_start_matches('.').to_lowercase()
     )
+}
+
+fn hadoop_xml(properties: &[(&str, &str)]) -> String {
+    let property = |(name, value): &(&str, &str)| {
+        format!("<property><name>{name}</name><value>{value}</value></property>")
+    };
+    format!(
+        "<configuration>{}</configuration>",
+        properties.iter().map(property).collect::<String>()
+    )
+}
+
+#[track_caller]
+fn assert_keeps_secret(run: &Run, secrets: &[&str]) {
+    let output = format!("{}{}", String::from_utf8_lossy(&run.stdout), run.stderr);
+    for secret in secrets {
+        assert!(!output.contains(secret), "{secret} is in: {output}");
+    }
 }
 
 impl Desk {

@@ -81,7 +81,7 @@ impl Desk {
     pub fn tree(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
         self.files(folder)
             .into_iter()
-            .map(|name| (name.clone(), self.bytes(&format!("{folder}/{name}"))))
+            .map(|name| (name.clone(), self.bytes(&format!("./{folder}/{name}"))))
             .collect()
     }
 

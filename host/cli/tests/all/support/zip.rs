@@ -95,9 +95,11 @@ pub fn build(entries: &[Entry], zip64_disks: Option<u32>) -> Vec<u8> {
                 ]
                 .concat(),
             );
-            out.extend(
-                has_descriptor.then(|| [b"PK\x07\x08", &sizes[..]].concat()).unwrap_or_default(),
-            );
+            out.extend(if has_descriptor {
+                [b"PK\x07\x08", &sizes[..]].concat()
+            } else {
+                Default::default()
+            });
         }
         let zip64 = entry.is_zip64.then(|| le!(1u16, 24u16, entry.length, packed, offset));
         let extra = [zip64.unwrap_or_default(), entry.extra.clone()].concat();

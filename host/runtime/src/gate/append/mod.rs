@@ -55,7 +55,7 @@ impl Gate {
         self.job()
             .shield(async move {
                 let tail = Tail::open(target.backend.clone(), target.at.clone(), false).await?;
-                gate.job().written.lock().insert(digest(&target.at));
+                gate.job().written.lock().insert(digest(&target.target.at));
                 Ok(Appender::new(gate, target, tail, None, Found::default()))
             })
             .await
@@ -183,7 +183,7 @@ impl Drop for Appender {
 
 impl State {
     async fn set_mode(&mut self, mode: u16) -> Result<()> {
-        check_mode(&self.target, Some(mode))?;
+        check_mode(&self.target, storage::Mode::Exact(mode))?;
         let Tail { backend, at, .. } = &self.tail;
         if self.staged.as_ref().is_none_or(|staged| staged.origin != Origin::Made) {
             if backend
@@ -194,12 +194,10 @@ impl State {
             {
                 return Ok(());
             }
-            self.gate
-                .admit(&self.target.target(self.target.at.clone()), Verb::Chmod, Reach::Entry)
-                .await?;
-            self.gate.audit_change(Verb::Chmod, &self.target.at, 0);
+            self.gate.admit(&self.target.target, Verb::Chmod, Reach::Entry).await?;
+            self.gate.audit_change(Verb::Chmod, &self.target, 0);
         }
-        backend.set_attributes(at, &Attributes { mode: Some(mode) }).await
+        backend.set_attributes(at, &Attributes::of_mode(mode)).await
     }
 
     async fn sync(&mut self, flush_bytes: Option<u64>, receipt: Option<Receipt>) -> Result<()> {
@@ -224,10 +222,7 @@ impl State {
         if self.tail.pending_length > 0 {
             return Err(Error::invalid("a file cannot be published before it is synced"));
         }
-        let naming = self
-            .gate
-            .admit_naming(&self.target.target(self.target.at.sibling(name)?), condition)
-            .await?;
+        let naming = self.gate.admit_naming(&self.target.target.sibling(name)?, condition).await?;
         if let Some(journal) = &mut staged.journal {
             journal.secure().await?;
         }
@@ -246,7 +241,7 @@ impl State {
     async fn close(mut self, is_published: bool) -> Result<()> {
         let added = self.tail.landed.saturating_sub(self.initial_length);
         if added > 0 && !is_published {
-            self.gate.audit_change(Verb::Append, &self.target.at, added);
+            self.gate.audit_change(Verb::Append, &self.target, added);
         }
         let Some(Staged { origin, journal }) = self.staged else {
             return self.tail.release().await;
@@ -265,6 +260,15 @@ impl State {
         } else if is_at_rest && self.tail.landed == 0 {
             // Removed while it is held, as afterwards it could be another writer's.
             tidied = backend.delete(&self.tail.at, false).await.or_missing().map(drop);
+        }
+        if !is_published
+            && self.tail.landed > 0
+            && self.tail.at.name().is_some_and(|name| name.ends_with(".tmp"))
+        {
+            tracing::warn!(
+                "what was written stays in {}, and the next run goes on from it",
+                self.tail.at
+            );
         }
         let released = self.tail.release().await;
         if let Some(journal) = journal {

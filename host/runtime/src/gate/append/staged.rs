@@ -63,7 +63,7 @@ async fn recover(tail: &mut Tail, journal: &mut Journal, found: &mut Found) -> R
     };
     journal.settle(has_landed).await?;
     found.last_receipt = journal.receipt();
-    found.ends_mid_line = found.is_recovered && tail.ends_mid_line().await?;
+    found.ends_mid_line = tail.landed > 0 && tail.ends_mid_line().await?;
     Ok(())
 }
 
@@ -111,7 +111,7 @@ async fn take(
     let replaced = if adopt { None } else { backend.status(&target.at).await.or_missing()? };
     let mut tail = Tail::open(backend.clone(), at.clone(), true).await.map_err(lost_race)?;
     if let Some(mode) = replaced.and_then(|replaced| replaced.mode)
-        && let Err(error) = backend.set_attributes(&at, &Attributes { mode: Some(mode) }).await
+        && let Err(error) = backend.set_attributes(&at, &Attributes::of_mode(mode)).await
     {
         tail.release().await?;
         return Err(error);

@@ -132,16 +132,7 @@ impl Tail {
             opened => opened?,
         };
         let mut stored = Source::new(file.read(self.landed..self.landed + length));
-        let mut pending = Source::new(Piece::stream_all(self.pending.clone()));
-        while let Some(mut chunk) = stored.next_chunk().await? {
-            while !chunk.is_empty() {
-                let expected = pending.read(chunk.len() as u64).await?;
-                if expected.is_empty() || chunk.split_to(expected.len()) != expected {
-                    return Ok(false);
-                }
-            }
-        }
-        Ok(true)
+        stored.is_start_of(&mut Source::new(Piece::stream_all(self.pending.clone()))).await
     }
 
     /// Lets go of the file. What is pending stays so, and the file can be taken again.

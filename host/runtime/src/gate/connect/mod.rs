@@ -1,16 +1,24 @@
 //! Making backends, and keeping them for later jobs.
 
+pub(super) mod ambient;
+#[cfg(feature = "azure")]
+mod azure;
+#[cfg(feature = "webhdfs")]
+mod hadoop;
+#[cfg(any(feature = "azure", feature = "webhdfs"))]
+mod http;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
-#[cfg(feature = "hdfs")]
-use howdah_storage::hdfs::{HadoopConfig, Hdfs, HdfsOptions};
 use howdah_storage::local::LocalDisk;
-use howdah_storage::project::ProjectStore;
+use howdah_storage::mounts::Mounts;
 use howdah_storage::{Backend, Endpoint, Error, ErrorKind, Location, Result, Scheme, unsupported};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::{Impersonation, Place, Route, Target};
+use crate::StoreConfig;
 use crate::account::Account;
 use crate::job::JobContext;
 
@@ -22,11 +30,15 @@ struct Key {
     endpoint: Endpoint,
     store: Option<String>,
     acting_as: Option<String>,
+    ssl_config: Option<String>,
     tenant: Option<String>,
 }
 
+/// Filled by the first job that needs it, while others wait, so that a store logs in once.
+type Slot = Arc<OnceCell<Arc<dyn Backend>>>;
+
 #[derive(Default)]
-pub(crate) struct Connections(Mutex<HashMap<Key, Arc<dyn Backend>>>);
+pub(crate) struct Connections(Mutex<HashMap<Key, Slot>>);
 
 impl Connections {
     /// Resolves a place for the job's account. Only a relative path may need the server.
@@ -40,6 +52,11 @@ impl Connections {
             Some(Impersonation::JobUser) => Some(account.user.clone()),
             None => None,
         };
+        let route_by = |store| Route {
+            store,
+            acting_as: acting_as.clone(),
+            ssl_config: place.ssl_config.clone(),
+        };
         let at = match named {
             _ if Location::is_url(text) => {
                 account.stores.complete(Location::parse(text)?, named)?
@@ -48,9 +65,9 @@ impl Connections {
             Some(store) => {
                 let mut start = store.root.clone();
                 if start.name().is_none() && !text.starts_with('/') {
-                    let route = Route { store: Some(store.clone()), acting_as: acting_as.clone() };
-                    let backend = self.backend(job, &Target { at: start.clone(), route }).await?;
-                    start = start.resolve(&backend.home().await?)?;
+                    let root = Target { at: start, route: route_by(Some(store.clone())) };
+                    start =
+                        root.route.home(&root.at, self.backend(job, &root).await?.as_ref()).await?;
                 }
                 let at = start.resolve(text)?;
                 if !store.root.contains(&at) {
@@ -68,7 +85,7 @@ impl Connections {
                 at
             }
         };
-        Ok(Target { route: Route { store: account.stores.serving(&at, named)?, acting_as }, at })
+        Ok(Target { route: route_by(account.stores.serving(&at, named)?), at })
     }
 
     pub(super) async fn backend(
@@ -92,17 +109,14 @@ impl Connections {
                     .join("howdah/store"),
             )?,
         };
-        let route = Route {
-            store: operator.stores.serving(&root, None)?,
-            acting_as: target.route.acting_as.clone(),
-        };
+        let route = Route { store: operator.stores.serving(&root, None)?, ..target.route.clone() };
         let inner = self.pooled(operator, &Target { at: root.clone(), route }).await?;
         let (org, name) = (
             project.org.as_deref().unwrap_or("local"),
             project.name.as_deref().unwrap_or("default"),
         );
         let max_file_size = project.max_file_size.unwrap_or(DEFAULT_MAX_PROJECT_FILE);
-        Ok(Arc::new(ProjectStore::new(inner, &root, org, name, max_file_size)?))
+        Ok(Arc::new(Mounts::project(inner, &root, org, name, max_file_size)?))
     }
 
     async fn pooled(&self, account: &Account, target: &Target) -> Result<Arc<dyn Backend>> {
@@ -110,62 +124,56 @@ impl Connections {
             endpoint: target.at.endpoint().clone(),
             store: target.route.store.as_ref().map(|store| store.name.clone()),
             acting_as: target.route.acting_as.clone(),
+            ssl_config: target.route.ssl_config.clone(),
             tenant: account.tenant.clone(),
         };
-        if let Some(backend) = self.0.lock().get(&key) {
-            return Ok(backend.clone());
-        }
-        let backend = connect(account, target).await?;
-        Ok(self.0.lock().entry(key).or_insert(backend).clone())
+        let slot = self.0.lock().entry(key).or_default().clone();
+        slot.get_or_try_init(|| connect(account, target)).await.cloned()
     }
 }
 
-/// The server that the operator's environment names for a scheme.
-pub(super) fn default_root(scheme: Scheme) -> Result<Option<Location>> {
-    #[cfg(feature = "hdfs")]
-    if let Some(folder) = HadoopConfig::folder_from_environment() {
-        let root = HadoopConfig::load(&folder)?.default_file_system();
-        return Ok(
-            root.filter(|root| root.endpoint().scheme() == scheme && !root.endpoint().lacks_host())
-        );
-    }
-    let _ = scheme;
-    Ok(None)
+/// All that a new client is made from.
+#[cfg_attr(
+    not(all(feature = "azure", feature = "webhdfs")),
+    allow(dead_code, reason = "each backend uses a part")
+)]
+struct Connecting<'a> {
+    root: Location,
+    account: &'a Account,
+    route: &'a Route,
+    /// The store's, or empty.
+    config: &'a StoreConfig,
+    /// Whether the process's environment may fill in what `config` leaves out.
+    is_ambient: bool,
 }
 
 async fn connect(account: &Account, Target { at, route }: &Target) -> Result<Arc<dyn Backend>> {
-    match at.endpoint().scheme() {
-        Scheme::File if route.acting_as.is_some() => Err(unsupported(at, "impersonation")),
+    let none = StoreConfig::default();
+    let config = route.store.as_ref().map_or(&none, |store| &store.config);
+    let connecting = Connecting {
+        root: at.root(),
+        account,
+        route,
+        config,
+        is_ambient: account.tenant.is_none(),
+    };
+    let scheme = at.endpoint().scheme();
+    if route.acting_as.is_some()
+        && !matches!(scheme, Scheme::Hdfs | Scheme::ViewFs | Scheme::WebHdfs | Scheme::SWebHdfs)
+    {
+        return Err(unsupported(at, "impersonation"));
+    }
+    match scheme.family() {
         Scheme::File => Ok(Arc::new(LocalDisk)),
         #[cfg(feature = "hdfs")]
-        Scheme::Hdfs | Scheme::ViewFs => {
-            let (config, is_operator) =
-                (route.store.as_ref().map(|store| &store.config), account.tenant.is_none());
-            let configured = config.and_then(|config| config.hadoop_conf_dir.clone());
-            if let Some(missing) = configured.as_ref().filter(|folder| !folder.is_dir()) {
-                return Err(Error::invalid(format!(
-                    "the hadoop-conf-dir {} is not a folder",
-                    missing.display()
-                )));
-            }
-            let folder = configured
-                .or_else(|| HadoopConfig::folder_from_environment().filter(|_| is_operator));
-            let from_environment = || {
-                std::env::var("HADOOP_USER_NAME")
-                    .ok()
-                    .filter(|user| is_operator && !user.is_empty())
-            };
-            let user =
-                route.acting_as.clone().or_else(|| config?.user.clone()).or_else(from_environment);
-            let options = HdfsOptions {
-                user: user.unwrap_or_else(|| account.user.clone()),
-                config: folder.as_deref().map(HadoopConfig::load).transpose()?.unwrap_or_default(),
-            };
-            Ok(Arc::new(Hdfs::new(at, options)?))
-        }
-        other => Err(Error::new(
+        Scheme::Hdfs | Scheme::ViewFs => connecting.hdfs().await,
+        #[cfg(feature = "webhdfs")]
+        Scheme::WebHdfs | Scheme::SWebHdfs | Scheme::Adl => connecting.webhdfs().await,
+        #[cfg(feature = "azure")]
+        Scheme::Wasb | Scheme::Abfs => connecting.azure(),
+        _ => Err(Error::new(
             ErrorKind::Unsupported,
-            format!("{at}: this build cannot use {} there", other.name()),
+            format!("{}: this build was made without {}", connecting.root, scheme.name()),
         )
         .fix("Build Howdah with its default features.")),
     }

@@ -10,7 +10,7 @@ const FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
 const MAX_DEPTH: usize = 20;
 
 /// The properties of `core-site.xml` and `hdfs-site.xml`, with includes read and `${key}` expanded.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct HadoopConfig {
     properties: BTreeMap<String, String>,
 }
@@ -29,8 +29,23 @@ impl HadoopConfig {
         for file in FILES {
             config.read(&folder.join(file), 0).or_missing()?;
         }
-        let expand = |(key, value): (&String, &String)| (key.clone(), config.expand(value));
-        Ok(Self { properties: config.properties.iter().map(expand).collect() })
+        Ok(config.expanded())
+    }
+
+    /// Reads one file, such as `ssl-client.xml`.
+    pub fn load_file(file: &Path) -> Result<Self> {
+        let mut config = Self::default();
+        config.read(file, 0).map(|()| config.expanded())
+    }
+
+    fn expanded(&self) -> Self {
+        Self {
+            properties: self
+                .properties
+                .iter()
+                .map(|(key, value)| (key.clone(), self.expand(value)))
+                .collect(),
+        }
     }
 
     /// The value of one property.
@@ -43,7 +58,61 @@ impl HadoopConfig {
         Location::parse(self.get("fs.defaultFS").or_else(|| self.get("fs.default.name"))?).ok()
     }
 
-    pub(super) fn into_properties(self) -> BTreeMap<String, String> {
+    /// Whether the cluster wants Kerberos.
+    pub fn is_secure(&self) -> bool {
+        self.get("hadoop.security.authentication")
+            .is_some_and(|method| method.eq_ignore_ascii_case("kerberos"))
+    }
+
+    /// Whether the client's own setting turns the trash on. The server's can too.
+    pub(crate) fn asks_for_trash(&self) -> bool {
+        self.get("fs.trash.interval")
+            .is_some_and(|minutes| minutes.parse().is_ok_and(|minutes: f64| minutes > 0.0))
+    }
+
+    /// For each NameNode of a name service, the value of `dfs.namenode.KEY`. Empty for any other host.
+    pub fn name_nodes(&self, service: &str, key: &str) -> Vec<String> {
+        let names = self
+            .get(&format!("dfs.ha.namenodes.{service}"))
+            .into_iter()
+            .flat_map(|names| names.split(','));
+        let keys = names
+            .map(|name| format!("dfs.namenode.{key}.{service}.{}", name.trim()))
+            .chain([format!("dfs.namenode.{key}.{service}")]);
+        keys.filter_map(|key| self.get(&key)).map(Into::into).collect()
+    }
+
+    /// The properties whose keys start with `prefix`, less that.
+    pub fn with_prefix<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.properties
+            .iter()
+            .filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+    }
+
+    /// As `022` or as `u=rwx,g=rx,o=`.
+    pub(crate) fn umask(&self) -> Result<u16> {
+        let text = self.get("fs.permissions.umask-mode").unwrap_or("022");
+        let allowed = |class: char, shift: u16| {
+            let clauses = text.split(',').filter_map(|clause| clause.trim().split_once('='));
+            let (_, rights) = clauses.rev().find(|(who, _)| who.contains([class, 'a']))?;
+            Some(
+                "xwr"
+                    .chars()
+                    .zip(shift..)
+                    .filter(|(right, _)| rights.contains(*right))
+                    .map(|(_, bit)| 1 << bit)
+                    .sum::<u16>(),
+            )
+        };
+        let symbolic = || Some(0o777 & !(allowed('u', 6)? | allowed('g', 3)? | allowed('o', 0)?));
+        u16::from_str_radix(text, 8)
+            .ok()
+            .or_else(symbolic)
+            .ok_or_else(|| Error::invalid(format!("fs.permissions.umask-mode cannot be `{text}`")))
+    }
+
+    #[cfg(feature = "hdfs")]
+    pub(crate) fn into_properties(self) -> BTreeMap<String, String> {
         self.properties
     }
 
@@ -110,7 +179,7 @@ mod tests {
         let more =
             "<configuration><property><name>nn</name><value>a</value></property></configuration>";
         std::fs::write(folder.path().join("core-site.xml"), core).unwrap();
-        let missing = HadoopConfig::load(folder.path()).unwrap_err();
+        let missing = HadoopConfig::load(folder.path()).err().unwrap();
         assert!(missing.message.contains("more.xml does not exist"), "{missing}");
 
         std::fs::write(folder.path().join("more.xml"), more).unwrap();

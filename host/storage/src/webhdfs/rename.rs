@@ -1,0 +1,90 @@
+//! Renaming over WebHDFS.
+//!
+//! A NameNode honours `renameoptions` and answers with an empty body. HttpFS ignores it and
+//! answers with a Boolean: there a rename never replaces, and moves into a folder at its target.
+
+use reqwest::Method;
+
+use super::replies::Boolean;
+use super::{Request, WebHdfs};
+use crate::http::Repeat;
+use crate::{Backend, Condition, EntryKind, Error, ErrorKind, Location, OrMissing, Result};
+
+pub(super) async fn rename(
+    hdfs: &WebHdfs,
+    from: &Location,
+    to: &Location,
+    condition: Condition,
+) -> Result<()> {
+    let mut is_taken = false;
+    if hdfs.0.renames_strictly.get() != Some(&true) {
+        match (hdfs.status(to).await.or_missing()?, condition) {
+            (None, _) => {}
+            // A repeated rename that had worked must say that its source is gone.
+            (Some(_), Condition::IfAbsent) => {
+                return hdfs.status(from).await.and(Err(Error::already_exists(to)));
+            }
+            (Some(status), _) if status.kind == EntryKind::Directory => {
+                return Err(Error::is_folder(to));
+            }
+            (Some(_), Condition::Replace) => is_taken = true,
+        }
+    }
+    if request(hdfs, from, to, condition).await? {
+        return Ok(());
+    }
+    hdfs.status(from).await?;
+    if is_taken {
+        return replace_in_steps(hdfs, from, to).await;
+    }
+    Err(match hdfs.status(to).await.or_missing()? {
+        Some(_) => Error::already_exists(to),
+        None => {
+            Error::new(ErrorKind::Other, format!("the server refused to rename {from} to {to}"))
+                .fix("Check that the target's folder exists.")
+        }
+    })
+}
+
+/// Answers whether the server did it.
+async fn request(
+    hdfs: &WebHdfs,
+    from: &Location,
+    to: &Location,
+    condition: Condition,
+) -> Result<bool> {
+    let option = match condition {
+        Condition::Replace => Some("OVERWRITE"),
+        Condition::IfAbsent => (!hdfs.client().is_adl).then_some("NONE"),
+    };
+    let request = Request::new(Method::PUT, "RENAME", from)
+        .with("destination", to.path())
+        .with_any("renameoptions", option);
+    let reply = hdfs.client().ask(request, Repeat::Never).await;
+    let reply = reply.map_err(|error| {
+        if error.kind == ErrorKind::AlreadyExists { Error::already_exists(to) } else { error }
+    })?;
+    let is_strict = *hdfs.0.renames_strictly.get_or_init(|| reply.body.is_empty());
+    Ok(is_strict && reply.body.is_empty() || reply.json::<Boolean>(from)?.boolean)
+}
+
+/// The old file steps aside until the new one has its name, under a name that no sweep removes.
+async fn replace_in_steps(hdfs: &WebHdfs, from: &Location, to: &Location) -> Result<()> {
+    let aside = to.sibling(&format!(".replaced-{}", uuid::Uuid::new_v4().simple()))?;
+    if !request(hdfs, to, &aside, Condition::IfAbsent).await? {
+        return Err(Error::busy(to));
+    }
+    let renamed = request(hdfs, from, to, Condition::IfAbsent).await;
+    if renamed == Ok(true) {
+        return hdfs.delete(&aside, false).await.or_else(|error| {
+            tracing::warn!("the old content of {to} stays in {aside}: {error}");
+            Ok(())
+        });
+    }
+    let error = renamed.err().unwrap_or_else(|| Error::busy(to));
+    Err(match request(hdfs, &aside, to, Condition::IfAbsent).await {
+        Ok(true) => error,
+        _ => Error::new(ErrorKind::Other, error.message)
+            .fix(format!("Its old content is in {aside}: rename that back.")),
+    })
+}
