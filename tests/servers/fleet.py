@@ -11,7 +11,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from . import adls, azurite, cache, hadoop, httpfs, process, secure_hadoop
+from . import (
+    adls,
+    azurite,
+    cache,
+    gcs,
+    hadoop,
+    httpfs,
+    minio,
+    nginx,
+    process,
+    pyftpdlib,
+    samba,
+    secure_hadoop,
+    sftp,
+    vsftpd,
+)
 
 type Description = Mapping[str, Any]
 
@@ -22,9 +37,16 @@ SERVERS: dict[str, Callable[..., Description]] = {
     "httpfs": httpfs.start,
     "azurite": azurite.start,
     "adls": adls.start,
+    "minio": minio.start,
+    "gcs": gcs.start,
+    "sftp": sftp.start,
+    "vsftpd": vsftpd.start,
+    "pyftpdlib": pyftpdlib.start,
+    "samba": samba.start,
+    "nginx": nginx.start,
 }
 # A gateway is also given the description of the server behind it, which is listed earlier above.
-BEHIND = {"httpfs": "hadoop"}
+BEHIND = {"httpfs": "hadoop", "gcs": "minio"}
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
