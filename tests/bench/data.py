@@ -95,6 +95,14 @@ class Data:
         return self._tree("small-tree", [4 * KIB] * self.scaled(2000))
 
     @cached_property
+    def thousand_tree(self) -> Tree:
+        return self._tree("thousand-tree", [4 * KIB] * self.scaled(1000))
+
+    @cached_property
+    def bulky_tree(self) -> Tree:
+        return self._tree("bulky-tree", [self.scaled(50 * MIB)] * 4)
+
+    @cached_property
     def mixed_tree(self) -> Tree:
         """Most of the files are small, and most of the bytes are in a few."""
         small = [(1 + n % 64) * KIB for n in range(self.scaled(256))]

@@ -132,6 +132,21 @@ def distcp_disk(stage: Stage, *, entries: int) -> Row:
     )
 
 
+def distcp_capped(stage: Stage) -> Row:
+    """The best rate here is the one nearest to the cap."""
+    tree, target = stage.data.bulky_tree, stage.local_out / "tree"
+    howdah = (stage.howdah, "distcp", "-m", "1", "-bandwidth", "20", tree.folder, target)
+    rclone = ("rclone", "copy", "--transfers=1", "--bwlimit=20M", tree.folder, target)
+    return Row(
+        [
+            Contender(HOWDAH, howdah, slow_rounds=2),
+            Contender("rclone copy --bwlimit", rclone, slow_rounds=2),
+        ],
+        work=work(tree),
+        check=lambda: stage.check_local_folder(target, tree.digests),
+    )
+
+
 ROWS: dict[str, Callable[[Stage], Row]] = {
     "put 2,000 small files": lambda stage: put(stage, stage.data.small_tree),
     "get 2,000 small files": lambda stage: get(stage, stage.data.small_tree),
@@ -140,6 +155,7 @@ ROWS: dict[str, Callable[[Stage], Row]] = {
     "put a mixed tree": lambda stage: put(stage, stage.data.mixed_tree),
     "get a mixed tree": lambda stage: get(stage, stage.data.mixed_tree),
     "distcp a mixed tree": lambda stage: distcp(stage, stage.data.mixed_tree),
+    "bandwidth: distcp 200 MiB on disk at 20 MiB/s": distcp_capped,
     "ls -R of 100,000 entries on HDFS": list_hdfs,
     "stat one file on HDFS": stat,
     "memory: ls -R of 100,000 entries on disk": partial(list_disk, entries=100_000),

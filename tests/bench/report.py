@@ -23,11 +23,15 @@ def _figures(row: Row, result: Result, ours: float | None) -> list[str]:
     return [
         f"{seconds:.3f}",
         f"{min(times):.3f}-{max(times):.3f}",
-        f"{row.work[0] / seconds:,.0f} {row.work[1]}/s" if row.work else "",
+        _rate(row.work[0] / seconds, row.work[1]) if row.work else "",
         f"{median(sample.cpu_seconds for sample in result.samples):.3f}",
         f"{max(sample.peak_rss_kib for sample in result.samples) / 1024:.1f}",
         f"{seconds / ours:.2f}x" if ours and result.name != HOWDAH else "",
     ]
+
+
+def _rate(rate: float, unit: str) -> str:
+    return f"{rate:,.{1 if rate < 100 else 0}f} {unit}/s"
 
 
 def _seconds(result: Result) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from . import file_rows, http_rows
+from . import file_rows, http_rows, store_rows
 from .data import MIB, Archive, File
 from .harness import HOWDAH, Arguments, Command, Contender, Row
 from .stage import Stage
@@ -173,6 +173,7 @@ ROWS: dict[str, Callable[[Stage], Row]] = {
     "handle writes to HDFS, sync": partial(handle_writes, mode="sync", hdfs=True),
     "handle writes to HDFS, async": partial(handle_writes, mode="async", hdfs=True),
     **http_rows.ROWS,
+    **store_rows.ROWS,
     **file_rows.ROWS,
     "memory: write 5 GiB to HDFS": lambda stage: write(stage, stage.data.huge_file, peers=False),
     "memory: read 5 GiB from HDFS": lambda stage: read(stage, stage.data.huge_file, peers=False),

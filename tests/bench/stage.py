@@ -26,7 +26,7 @@ class BlobStore:
     sdk: str
 
     def put(self, name: str, file: File) -> None:
-        _output([self.sdk, "put-blocks", name, file.path])
+        output([self.sdk, "put-blocks", name, file.path])
 
     def check(self, name: str, expected: File) -> None:
         measure(Command([self.sdk, "get", name]), expected.sha256)
@@ -43,8 +43,7 @@ class Stage:
         self._folder = run_folder / "bench"
         self.local_out = self._folder / "out"
         self._uploaded: set[str] = set()
-        # What rclone must empty before each run.
-        self._remote_outs: list[str] = []
+        self._outs: list[Path | str] = [self.local_out]
 
         (self._folder / "data").mkdir(parents=True)
         self.data = Data(self._folder / "data", scale)
@@ -52,7 +51,7 @@ class Stage:
 
     @cached_property
     def _cluster(self) -> Mapping[str, str]:
-        hadoop = self._start("hadoop")
+        hadoop = self.start("hadoop")
         os.environ.update(
             HADOOP_USER_NAME="hdfs",
             HADOOP_CONF_DIR=hadoop["conf_dir"],
@@ -61,8 +60,8 @@ class Stage:
             RCLONE_CONFIG_CLUSTER_NAMENODE=hadoop["url"].removeprefix("hdfs://"),
             RCLONE_CONFIG_CLUSTER_USERNAME="hdfs",
         )
-        _output([hadoop["command"], "fs", "-mkdir", "-p", "/bench/in", "/bench/out"])
-        self._remote_outs.append("cluster:/bench/out")
+        output([hadoop["command"], "fs", "-mkdir", "-p", "/bench/in", "/bench/out"])
+        self.empty_each_run("cluster:/bench/out")
         return hadoop
 
     @property
@@ -75,7 +74,7 @@ class Stage:
 
     @cached_property
     def blob(self) -> BlobStore:
-        azurite = self._start("azurite")
+        azurite = self.start("azurite")
         os.environ.update(
             RCLONE_CONFIG_BLOB_TYPE="azureblob",
             RCLONE_CONFIG_BLOB_ACCOUNT=azurite["account"],
@@ -85,21 +84,37 @@ class Stage:
         )
         url = f"wasb://{azurite['container']}@{azurite['account']}.blob.core.windows.net"
         store = {"url": url, "key": azurite["key"], "endpoint": azurite["endpoint"]}
-        config = self._folder / "blob.toml"
-        config.touch(mode=0o600)
-        config.write_text("[stores.blob]\n" + "".join(f'{k} = "{v}"\n' for k, v in store.items()))
         remote = f"blob:{azurite['container']}"
-        self._remote_outs.append(f"{remote}/out")
-        return BlobStore([self.howdah, "--config", config], url, remote, azurite["command"])
+        self.empty_each_run(f"{remote}/out")
+        return BlobStore(self.howdah_with("blob", store), url, remote, azurite["command"])
+
+    def start(self, server: str) -> Mapping[str, str]:
+        fleet.start(self._run_folder, [server])
+        return fleet.describe(self._run_folder)[server]
+
+    def howdah_with(self, name: str, store: Mapping[str, str]) -> Arguments:
+        """Howdah, with a configuration of this one store."""
+        config = self._folder / f"{name}.toml"
+        config.touch(mode=0o600)
+        settings = "".join(f'{key} = "{value}"\n' for key, value in store.items())
+        config.write_text(f"[stores.{name}]\n{settings}")
+        return [self.howdah, "--config", config]
+
+    def empty_each_run(self, out: Path | str) -> None:
+        """`out` is a local folder, or rclone's name for a remote one."""
+        if out not in self._outs:
+            self._outs.append(out)
 
     def reset(self) -> None:
         """Empty the output folders."""
-        shutil.rmtree(self.local_out, ignore_errors=True)
-        self.local_out.mkdir()
-        for remote in self._remote_outs:
-            # A blob store has no folder to purge when it is empty.
-            _output(["rclone", "delete" if remote.startswith("blob:") else "purge", remote])
-            _output(["rclone", "mkdir", remote])
+        for out in self._outs:
+            if isinstance(out, Path):
+                shutil.rmtree(out, ignore_errors=True)
+                out.mkdir()
+            else:
+                # An object store has no folder to purge when it is empty.
+                output(["rclone", "purge" if out.startswith("cluster:") else "delete", out])
+                output(["rclone", "mkdir", out])
 
     def bulk_fs(self, *arguments: str | Path) -> Arguments:
         """`hadoop fs` for large files, where its default buffer of 4 KiB costs it CPU."""
@@ -130,19 +145,19 @@ class Stage:
     def wide_tree_on_hdfs(self, entries: int) -> str:
         """The URL of a folder with this many folders and empty files below it."""
         url = f"{self._cluster['url']}/bench/in/wide-{entries}"
-        _output([self.hadoop, self.java("WideTree"), url, str(entries), str(FOLDER_ENTRIES)])
+        output([self.hadoop, self.java("WideTree"), url, str(entries), str(FOLDER_ENTRIES)])
         return url
 
     def java(self, name: str) -> str:
         """Compile NAME.java for the `hadoop` command, and return the name of its class."""
-        classpath = _output([self.hadoop, "classpath"]).decode().strip()
+        classpath = output([self.hadoop, "classpath"]).decode().strip()
         source, classes = Path(__file__).with_name(f"{name}.java"), self._folder / "classes"
-        _output(["javac", "-proc:none", "-cp", classpath, "-d", classes, source])
+        output(["javac", "-proc:none", "-cp", classpath, "-d", classes, source])
         return f"bench.{name}"
 
     def file_ids(self, url: str) -> dict[str, str]:
         """The id of each file below a URL on the cluster. A file written again has a new one."""
-        listing = json.loads(_output(["curl", "-sSf", self.rest(url, "LISTSTATUS")]))
+        listing = json.loads(output(["curl", "-sSf", self.rest(url, "LISTSTATUS")]))
         ids: dict[str, str] = {}
         for entry in listing["FileStatuses"]["FileStatus"]:
             child = f"{url}/{entry['pathSuffix']}"
@@ -163,9 +178,12 @@ class Stage:
         measure(Command([self.hadoop, "fs", "-cat", url]), expected.sha256)
 
     def check_hdfs_folder(self, url: str, expected: Mapping[str, str]) -> None:
-        listing = _output(["rclone", "hashsum", "sha256", "--download", self.remote(url)])
+        self.check_remote_folder(self.remote(url), expected)
+
+    def check_remote_folder(self, remote: str, expected: Mapping[str, str]) -> None:
+        listing = output(["rclone", "hashsum", "sha256", "--download", remote])
         pairs = (line.split("  ", 1) for line in listing.decode().splitlines())
-        _compare(url, {name: digest for digest, name in pairs}, expected)
+        _compare(remote, {name: digest for digest, name in pairs}, expected)
 
     def check_local_folder(self, folder: Path, expected: Mapping[str, str]) -> None:
         found = {
@@ -180,12 +198,8 @@ class Stage:
         if len(lines) != count or any(len(line) != length for line in lines):
             raise BenchError(f"{url} does not hold {count} lines of {length} bytes")
 
-    def _start(self, server: str) -> Mapping[str, str]:
-        fleet.start(self._run_folder, [server])
-        return fleet.describe(self._run_folder)[server]
-
     def _fs(self, *arguments: str | Path) -> bytes:
-        return _output([self.hadoop, "fs", *arguments])
+        return output([self.hadoop, "fs", *arguments])
 
 
 def _compare(where: str, found: Mapping[str, str], expected: Mapping[str, str]) -> None:
@@ -194,7 +208,7 @@ def _compare(where: str, found: Mapping[str, str], expected: Mapping[str, str]) 
         raise BenchError(f"{where}: {len(wrong)} files are missing, extra or wrong: {wrong[:5]}")
 
 
-def _output(arguments: Arguments) -> bytes:
+def output(arguments: Arguments) -> bytes:
     done = subprocess.run(arguments, capture_output=True, check=False)
     if done.returncode != 0:
         raise BenchError(f"{arguments[0]} failed:\n{done.stderr.decode(errors='replace')[-2000:]}")
