@@ -9,7 +9,7 @@ from dataclasses import replace
 from servers import fleet
 from servers.process import ServerError
 
-from . import report
+from . import own_rows, report
 from .harness import HOWDAH, BenchError, compete
 from .rows import ROWS
 from .stage import Stage
@@ -35,7 +35,8 @@ def parse() -> argparse.Namespace:
 
 
 def select(parts: list[str]) -> list[str]:
-    return [t for t in ROWS if not parts or any(part.lower() in t.lower() for part in parts)]
+    titles = [*ROWS, *own_rows.TITLES]
+    return [t for t in titles if not parts or any(part.lower() in t.lower() for part in parts)]
 
 
 def main() -> int:
@@ -55,7 +56,7 @@ def main() -> int:
             " CPU and memory are the client's.\n"
         )
         print(report.HEADER, flush=True)
-        for title in titles:
+        for title in (title for title in titles if title in ROWS):
             row = ROWS[title](stage)
             if options.peers_only:
                 row = replace(row, contenders=[c for c in row.contenders if c.name != HOWDAH])
@@ -63,6 +64,11 @@ def main() -> int:
             failed |= any(result.failed for result in results)
             for line in report.lines(title, row, results):
                 print(line, flush=True)
+        own = [title for title in titles if title not in ROWS and not options.peers_only]
+        if own:
+            print(own_rows.HEADER, flush=True)
+        for title in own:
+            own_rows.run(title, stage, options.scale)
     return 1 if failed else 0
 
 

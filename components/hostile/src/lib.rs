@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use howdah_sdk::files::{self, Access};
 use howdah_sdk::io::{CHUNK, Sink};
-use howdah_sdk::storage::{Appender, Condition, File, NewMode, Upload, UploadOptions};
+use howdah_sdk::storage::{self, Appender, Condition, File, NewMode, Upload, UploadOptions};
 use howdah_sdk::tasks::{self, Work};
 use howdah_sdk::{Body, Operation, OperationKind, Result, Spool, Verb, job, messages, pipe};
 use schemars::JsonSchema;
@@ -30,6 +30,16 @@ enum Act {
     Append,
     TrapInUpload,
     SpinInUpload,
+    FloodTasks,
+    FloodMessages,
+    FloodDenials,
+    HoardFiles,
+    HoardReads,
+    Status,
+    Move,
+    Copy,
+    DeleteTree,
+    Nothing,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,6 +47,9 @@ struct Settings {
     act: Act,
     #[serde(default)]
     path: String,
+    /// The other end of a move or a copy.
+    #[serde(default)]
+    to: String,
     /// Of whatever the act uses up.
     #[serde(default)]
     amount: u64,
@@ -51,7 +64,7 @@ impl Operation for Misbehave {
     const SUMMARY: &str = "Does what `act` names";
     const KIND: OperationKind = OperationKind::Source;
     /// `append` is left out, so that it can be tried without being declared.
-    const VERBS: &[Verb] = &[Verb::Read, Verb::List, Verb::Create, Verb::Overwrite];
+    const VERBS: &[Verb] = &[Verb::Read, Verb::List, Verb::Create, Verb::Overwrite, Verb::Delete];
     type Settings = Settings;
 
     fn run() -> Result<()> {
@@ -79,7 +92,7 @@ fn spin() -> ! {
 }
 
 fn act(settings: &Settings) -> Result<()> {
-    let Settings { act, path, amount, access } = settings;
+    let Settings { act, path, to, amount, access } = settings;
     let at = access.place(path);
     let start_upload = || {
         let mut upload = Upload::open(&at, UploadOptions::new(Condition::Replace, NewMode::Usual))?;
@@ -120,6 +133,38 @@ fn act(settings: &Settings) -> Result<()> {
         }
         Act::Overwrite => drop(Upload::commit(start_upload()?)?),
         Act::Append => drop(Appender::open(&at)?),
+        Act::FloodTasks => {
+            let spawn = |_| tasks::spawn(&0, None, Vec::new());
+            drop((0..*amount).map(spawn).collect::<Result<Vec<_>>>()?);
+        }
+        Act::FloodMessages => {
+            let header = json!({"text": "x".repeat(100_000)});
+            (0..*amount).try_for_each(|_| messages::emit(&header, None))?;
+        }
+        Act::FloodDenials => (0..*amount).for_each(|_| drop(File::open(&at))),
+        Act::HoardFiles => drop((0..*amount).map(|_| File::open(&at)).collect::<Result<Vec<_>>>()?),
+        Act::HoardReads => {
+            let file = File::open(&at)?;
+            let start = |_| {
+                let source = file.read(0, u64::MAX);
+                source.read(1).map(|_| source)
+            };
+            drop((0..*amount).map(start).collect::<Result<Vec<_>>>()?);
+        }
+        Act::Status => drop(storage::get_status(&at)?),
+        Act::Move => storage::rename(&at, &access.place(to), Condition::IfAbsent)?,
+        Act::Copy => {
+            let (to, options) =
+                (access.place(to), UploadOptions::new(Condition::IfAbsent, NewMode::Usual));
+            if storage::copy(&at, &to, options)?.is_none() {
+                let (bytes, mut upload) =
+                    (File::open(&at)?.read(0, u64::MAX), Upload::open(&to, options)?);
+                upload.take_all(&bytes)?;
+                Upload::commit(upload)?;
+            }
+        }
+        Act::DeleteTree => drop(storage::delete(&at, true, false)?),
+        Act::Nothing => {}
         Act::TrapInUpload => {
             let _upload = start_upload()?;
             std::process::abort();

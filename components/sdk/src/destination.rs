@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::files::Folder;
+use crate::files::{Access, Folder};
 use crate::filter::Filter;
 use crate::messages::Header;
 use crate::permissions::Permissions;
@@ -55,6 +55,10 @@ impl Destination {
             .as_deref()
             .ok_or_else(|| Error::invalid("the step names no file to write", "Set `file`."))?;
         self.folder.locate(&self.folder.literal(file)?)
+    }
+
+    pub fn access(&self) -> Access {
+        self.folder.access_to(self.file.as_deref())
     }
 
     pub fn mode(&self) -> Option<u16> {

@@ -47,7 +47,7 @@ pub struct Archive {
 impl Archive {
     /// Entries with bad names are reported first, so that under `stop` nothing is extracted.
     pub fn open(url: String, settings: &Settings, ticket: &Ticket) -> Result<Self> {
-        let file = File::open(&settings.folder.access.place(&url))?;
+        let file = File::open(&settings.folder.access_to(settings.file.as_deref()).place(&url))?;
         let in_archive = |error: Error| error.within(&url);
         let Selection { members, faults } = select(&file, settings).map_err(in_archive)?;
         let matches = members.len() + faults.len();

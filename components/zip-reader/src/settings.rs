@@ -16,7 +16,7 @@ pub struct Settings {
     pub folder: Folder,
     /// The archive: a path inside `directory` or, without that, a whole location. May be a
     /// pattern. Without it, the `filename` that a writing step put in the message.
-    file: Option<String>,
+    pub file: Option<String>,
     /// The entries to take. With no `/` it is tried on the last name at any depth, otherwise on
     /// the whole path.
     #[serde(default)]

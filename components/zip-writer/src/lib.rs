@@ -84,7 +84,7 @@ fn write(settings: &Settings) -> Result<()> {
 }
 
 fn pack(url: &str, mut next: Option<Message>, settings: &Settings) -> Result<(Outcome, u64)> {
-    let at = settings.destination.folder.access.place(url);
+    let at = settings.destination.access().place(url);
     let (action, old) = match settings.file_action {
         FileAction::Append if files::exists(&at)? => {
             (FileAction::Overwrite, Some(File::open(&at)?))

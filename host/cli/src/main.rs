@@ -18,7 +18,6 @@ use tracing_subscriber::prelude::*;
 
 use crate::commands::Command;
 use crate::failure::Failure;
-use crate::session::Session;
 
 /// Moves files into, out of and within Hadoop and cloud storage, with no JVM.
 #[derive(Parser)]
@@ -76,9 +75,14 @@ fn run() -> u8 {
     let is_json = options.json;
     let outcome = match tokio::runtime::Runtime::new() {
         Ok(runtime) => {
-            // On a worker, so that the job's steps and its output need no hop between threads.
-            let outcome = runtime
-                .block_on(runtime.spawn(async { command.run(&Session::start(options)?).await }));
+            let outcome = runtime.block_on(async {
+                tokio::select! {
+                    biased;
+                    never = signals::answer_for_main_thread() => match never {},
+                    // On a worker, so that the job's steps and its output need no hop between threads.
+                    outcome = async { tokio::spawn(async move { command.run(&options).await }).await } => outcome,
+                }
+            });
             runtime.shutdown_background();
             outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()))
         }
@@ -91,7 +95,11 @@ fn run() -> u8 {
 fn raise_open_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(if cfg!(target_os = "linux") {
+        1 << 20
+    } else {
+        10_240
+    });
     if limit.current.is_some_and(|current| current < wanted) {
         // If that is refused, a job that runs out says so.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });

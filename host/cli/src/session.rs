@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use howdah_runtime::{Config, Error, ErrorDocument, Host, JobBuilder, Output, Pipeline, Summary};
+use howdah_runtime::{
+    Config, Error, ErrorDocument, Host, Job, JobBuilder, Output, Pipeline, Summary,
+};
 use indicatif::ProgressBar;
 
 use crate::failure::Failure;
@@ -21,13 +23,13 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn start(options: Options) -> Result<Self, Error> {
+    pub fn start(options: &Options) -> Result<Self, Error> {
         let config = options.config.as_deref().map(Config::load).transpose()?;
         Ok(Self {
             signals: Signals::watch()
                 .map_err(|error| Error::io(&error, "cannot watch for signals"))?,
             host: Host::new(config.unwrap_or_default())?,
-            tenant: options.tenant,
+            tenant: options.tenant.clone(),
             is_json: options.json,
             bar: if options.json { ProgressBar::hidden() } else { ProgressBar::no_length() },
         })
@@ -47,7 +49,7 @@ impl Session {
     ) -> Result<(), Failure> {
         let worst = Arc::new(Mutex::new(None::<Failure>));
         let (kept, bar, is_json) = (worst.clone(), self.bar.clone(), self.is_json);
-        let job = job.error_view(move |document: &ErrorDocument| {
+        let job = job.prepare().await?.error_view(move |document: &ErrorDocument| {
             let failure =
                 bar.suspend(|| Failure::of_job(document.clone()).without_step().printed(is_json));
             let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
@@ -68,15 +70,14 @@ impl Session {
     /// Runs a command's job, showing its output by `format` or as JSON.
     pub async fn show(&self, job: JobBuilder, format: Format) -> Result<(), Failure> {
         let printer = Printer::new(if self.is_json { json_lines() } else { format }, true);
-        self.run(job, printer).await.map_err(Failure::without_step)
+        self.run(job.prepare().await?, printer).await.map_err(Failure::without_step)
     }
 
-    pub async fn run(&self, job: JobBuilder, printer: Printer) -> Result<(), Failure> {
+    pub async fn run(&self, job: Job, printer: Printer) -> Result<(), Failure> {
         self.finish(job, printer).await.map(|summary| self.summarise(&summary))
     }
 
-    async fn finish(&self, job: JobBuilder, mut printer: Printer) -> Result<Summary, Failure> {
-        let job = job.prepare().await?;
+    async fn finish(&self, job: Job, mut printer: Printer) -> Result<Summary, Failure> {
         let drawing = progress::draw(&self.bar, job.progress());
         let outcome = tokio::select! {
             outcome = job.run(&mut printer) => outcome,

@@ -2,17 +2,30 @@
 
 use std::io::{self, Read};
 use std::os::fd::AsFd;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use howdah_runtime::{CancellationToken, Source};
 use rustix::fs::{FileType, fstat};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
 
 /// A signal to a process group reaches its members one after another.
 const DELIVERY_TIME: Duration = Duration::from_millis(3);
+
+static MAIN_THREAD: OnceLock<mpsc::UnboundedSender<oneshot::Sender<()>>> = OnceLock::new();
+
+/// To be run on the main thread, which is the one that gets signals. Once it has answered, it has
+/// handled those that came before, however busy the machine is.
+pub async fn answer_for_main_thread() -> std::convert::Infallible {
+    let (sender, mut questions) = mpsc::unbounded_channel();
+    MAIN_THREAD.get_or_init(|| sender);
+    // Dropping a question answers it.
+    while questions.recv().await.is_some() {}
+    std::future::pending().await
+}
 
 /// The first signal cancels the job, which cleans up. The next ends the process.
 #[derive(Clone, Default)]
@@ -77,6 +90,11 @@ impl Read for Input {
         if length == 0 {
             if FileType::from_raw_mode(fstat(io::stdin().as_fd())?.st_mode) == FileType::Fifo {
                 std::thread::sleep(DELIVERY_TIME);
+                let (question, answer) = oneshot::channel();
+                MAIN_THREAD
+                    .get()
+                    .and_then(|main| main.send(question).ok())
+                    .map(|()| answer.blocking_recv());
             }
             if self.0.have_arrived() {
                 return Err(io::Error::other("it was cancelled by a signal"));

@@ -9,10 +9,11 @@ use howdah_storage::{Error, ErrorKind, Result};
 use crate::config::{Config, GrantConfig, Limits, ProjectConfig, Secret, TenantConfig};
 use crate::document::{child, unknown};
 use crate::gate::{Grant, Store, Stores};
-use crate::job::Meter;
+use crate::job::{Meter, Share};
 
 const OPERATOR_JOBS: u64 = 1024;
 const TENANT_JOBS: u64 = 16;
+const TENANT_OPEN_FILES: u64 = 4096;
 
 pub(crate) struct Account {
     /// `None` for the operator.
@@ -27,6 +28,9 @@ pub(crate) struct Account {
     /// Beside the bundled ones.
     pub plugins: Vec<String>,
     pub running_jobs: Arc<Meter>,
+    pub open_files: Arc<Meter>,
+    /// `None` for the operator, who has no neighbours.
+    pub share: Option<Arc<Share>>,
     other_users: GlobSet,
 }
 
@@ -44,6 +48,8 @@ impl Account {
             limits: config.limits,
             plugins,
             running_jobs: Meter::new("jobs", config.limits.jobs.unwrap_or(OPERATOR_JOBS)),
+            open_files: Meter::new("open-files", config.limits.open_files.unwrap_or(u64::MAX)),
+            share: None,
             other_users: user_patterns(&config.impersonate)
                 .map_err(|error| config.origin.at("/impersonate", error))?,
         })
@@ -90,9 +96,25 @@ impl Account {
             limits: tenant.limits,
             plugins: tenant.plugins.clone(),
             running_jobs: Meter::new("jobs", tenant.limits.jobs.unwrap_or(TENANT_JOBS)),
+            open_files: Meter::new(
+                "open-files",
+                tenant.limits.open_files.unwrap_or(TENANT_OPEN_FILES),
+            ),
+            share: Some(Arc::default()),
             other_users: user_patterns(&tenant.impersonate)
                 .map_err(|error| at("impersonate", error))?,
         })
+    }
+
+    /// Counts in what the same account's jobs use under an earlier configuration.
+    pub fn succeeding(self, earlier: Option<&Arc<Self>>) -> Self {
+        let Some(earlier) = earlier else { return self };
+        Self {
+            running_jobs: earlier.running_jobs.with_limit(self.running_jobs.limit()),
+            open_files: earlier.open_files.with_limit(self.open_files.limit()),
+            share: earlier.share.clone(),
+            ..self
+        }
     }
 
     /// Has nothing. A plugin describes itself under this account.
@@ -151,7 +173,7 @@ fn compile_grants(
         compile(grant)
             .map_err(|error| config.origin.at(&format!("{pointer}/grants/{index}"), error))
     };
-    grants.iter().enumerate().map(located).collect()
+    grants.iter().enumerate().map(located).collect::<Result<Vec<_>>>().map(Vec::into_flattened)
 }
 
 fn user_patterns(patterns: &[String]) -> Result<GlobSet> {

@@ -1,7 +1,8 @@
 //! Runs Howdah pipelines: sandboxed plugins, behind one gate, within limits.
 //!
 //! Make one [`Host`] and keep it. Each [`Host::job`] runs a [`Pipeline`]; each [`Host::handle`]
-//! keeps a rolling file open for many writes. Everything needs a multi-threaded Tokio runtime.
+//! keeps a rolling file open for many writes. Everything needs a multi-threaded Tokio runtime,
+//! or else [`blocking`].
 //!
 //! ```
 //! # #[tokio::main]
@@ -20,7 +21,9 @@
 //! ```
 
 mod account;
+pub mod blocking;
 mod body;
+mod builder;
 mod config;
 mod document;
 mod gate;
@@ -33,15 +36,21 @@ mod state;
 mod wasm;
 
 pub use body::Source;
+pub use builder::HostBuilder;
 pub use config::{
-    Config, Credentials, GrantConfig, Limits, PluginConfig, ProjectConfig, Secret, StoreConfig,
-    TenantConfig,
+    Config, Credentials, CustomBackend, GrantConfig, Limits, PluginConfig, ProjectConfig, Secret,
+    SecretSource, ServerConfig, StoreConfig, TenantConfig, TlsStart, Webhook,
 };
 pub use gate::{PathGrant, Verb};
 pub use handle::{Handle, HandleBuilder, Write, WriteReply, WriteStatus};
 pub use host::Host;
+/// What a program needs to add a [`storage::Backend`] of its own.
+pub use howdah_storage as storage;
 pub use howdah_storage::{Error, ErrorKind, Location, Result};
-pub use job::{ErrorDocument, Header, Job, JobBuilder, Output, Progress, ProgressReport, Summary};
+pub use job::{
+    ErrorDocument, Event, Header, Job, JobBuilder, Output, Progress, ProgressReport, Running,
+    Summary,
+};
 pub use pipeline::{Execution, OnError, Pipeline, Step};
 pub use tokio_util::sync::CancellationToken;
 pub use wasm::{Description, Operation, OperationKind};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,15 +13,24 @@ use crate::{
     Result, Status, Summary,
 };
 
+/// Name look-up, TCP and TLS together. It keeps "nobody is there" under five seconds.
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long a server may make no progress, unless its store says otherwise.
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
 /// The bytes of a file, in order. It ends early only with an error.
 pub type ByteStream = BoxStream<'static, Result<Bytes>>;
 
 /// The entries of a folder.
 pub type EntryStream = BoxStream<'static, Result<Entry>>;
 
-/// What a backend can do beyond reading, listing and uploading. The rest is `unsupported`.
+/// What a backend can do beyond reading and uploading. The rest is `unsupported`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capabilities {
+    /// There are folders, which can be listed, and files can be renamed.
+    pub folders: bool,
+    /// Of two writers that race for a free name, exactly one wins.
+    pub exclusive_create: bool,
     /// Files have permission bits.
     pub modes: bool,
     /// Files can be appended to.
@@ -46,6 +56,8 @@ pub struct Capabilities {
 impl Capabilities {
     /// What a POSIX file system has.
     pub const FILE_SYSTEM: Self = Self {
+        folders: true,
+        exclusive_create: true,
         modes: true,
         append: true,
         durable_append: true,
@@ -56,6 +68,17 @@ impl Capabilities {
         extended: false,
         server_copy: false,
         trash: false,
+    };
+
+    /// Files in folders, and nothing more.
+    pub const PLAIN: Self = Self {
+        modes: false,
+        append: false,
+        durable_append: false,
+        atomic_rename: false,
+        owners: false,
+        times: false,
+        ..Self::FILE_SYSTEM
     };
 }
 
@@ -115,6 +138,12 @@ pub trait Backend: Send + Sync {
 
     /// Refuses a path that the store cannot hold, or that is another name for some other path.
     fn check_path(&self, _at: &Location) -> Result<()> {
+        Ok(())
+    }
+
+    /// Answers `denied` if a link leads `at` over its fence. It is asked before each call, for a
+    /// backend that cannot keep to the fence within its calls.
+    async fn check_fence(&self, _at: &Location) -> Result<()> {
         Ok(())
     }
 
@@ -210,6 +239,11 @@ pub trait FileReader: Send + Sync {
     /// Streams a range that lies within the file. Nothing is fetched until the first poll.
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream;
 
+    /// The most bytes that one stream holds ahead of its reader.
+    fn read_ahead(&self) -> u64 {
+        2 << 20
+    }
+
     /// Answers `busy` if the file was changed in place since it was opened. A backend whose reads
     /// cannot see such a change has nothing to check.
     async fn check_unchanged(&self) -> Result<()> {
@@ -259,4 +293,13 @@ pub trait Appender: Send {
 pub fn unsupported(at: &Location, feature: &str) -> Error {
     let scheme = at.endpoint().scheme().name();
     Error::new(ErrorKind::Unsupported, format!("{at}: {scheme} stores do not support {feature}"))
+}
+
+/// A line break could end a command or a header, and start another.
+pub(crate) fn refuse_line_breaks(at: &Location) -> Result<()> {
+    if !at.path().contains(['\r', '\n']) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{:?} has a line break in a name", at.to_string()))
+        .fix("Choose another name."))
 }

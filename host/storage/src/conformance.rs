@@ -24,9 +24,12 @@ pub async fn run(backend: Arc<dyn Backend>, root: Location) {
             Box::pin($check(Bench::new(backend.clone(), folder))).await;
         )*};
     }
+    checks![round_trip, ranges, owners_and_times, copying_in_the_server, appending];
+    if !backend.capabilities().folders {
+        checks![without_folders];
+        return;
+    }
     checks![
-        round_trip,
-        ranges,
         names_are_literal,
         missing_things,
         staged_until_committed,
@@ -34,12 +37,9 @@ pub async fn run(backend: Arc<dyn Backend>, root: Location) {
         one_racing_writer_wins,
         files_and_folders_do_not_mix,
         modes,
-        owners_and_times,
-        copying_in_the_server,
         listing,
         renaming,
         deleting,
-        appending,
         appenders_are_exclusive,
     ];
 }
@@ -204,6 +204,30 @@ async fn abort_leaves_nothing(bench: Bench) {
     }
 }
 
+async fn without_folders(bench: Bench) {
+    let (backend, name) = (&bench.backend, "a+b %25;c=d#?é <世界>&'*");
+    assert_fails(backend.open(&bench.at(name)).await, ErrorKind::NotFound);
+    bench.put(name, b"old").await;
+    assert_fails(
+        bench.start(name, Condition::IfAbsent, Mode::default()).await,
+        ErrorKind::AlreadyExists,
+    );
+    for length in [0, 10, 20_000_000] {
+        let mut upload = bench.start(name, Condition::Replace, Mode::default()).await.unwrap();
+        upload.write(pattern(length).into()).await.unwrap();
+        upload.flush().await.unwrap();
+        upload.abort().await.unwrap();
+        assert_eq!(bench.get(name).await, b"old");
+    }
+    assert_fails(backend.list(&bench.at("")).await, ErrorKind::Unsupported);
+    assert_fails(
+        backend.rename(&bench.at(name), &bench.at("b"), Condition::Replace).await,
+        ErrorKind::Unsupported,
+    );
+    backend.delete(&bench.at(name), false).await.unwrap();
+    assert_fails(backend.status(&bench.at(name)).await, ErrorKind::NotFound);
+}
+
 async fn one_racing_writer_wins(bench: Bench) {
     for length in [5, 20_000_000] {
         let path = length.to_string();
@@ -211,7 +235,11 @@ async fn one_racing_writer_wins(bench: Bench) {
         let mut second = bench.start(&path, Condition::IfAbsent, Mode::default()).await.unwrap();
         first.write(vec![1; length].into()).await.unwrap();
         second.write(vec![2; length].into()).await.unwrap();
-        let (winner, lost, mut loser) = match tokio::join!(first.commit(), second.commit()) {
+        let outcomes = match bench.backend.capabilities().exclusive_create {
+            true => tokio::join!(first.commit(), second.commit()),
+            false => (first.commit().await, second.commit().await),
+        };
+        let (winner, lost, mut loser) = match outcomes {
             (Ok(()), lost) => (1, lost, second),
             (lost, won) => (won.map(|()| 2).unwrap(), lost, first),
         };

@@ -4,6 +4,8 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
+const ESCAPE: &str = " leads through a symbolic link out of the grant";
+
 /// A result with Howdah's error.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -127,6 +129,17 @@ impl Error {
     pub fn not_empty(what: impl fmt::Display) -> Self {
         Self::invalid(format!("{what} is a folder that is not empty"))
             .fix("Empty it first, or ask for a recursive delete.")
+    }
+
+    /// `what` leads through a link to a place that its fence rules out.
+    pub fn escapes(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Denied, format!("{what}{ESCAPE}"))
+            .fix("Name the link's target instead.")
+    }
+
+    /// What [`Self::escapes`] was given, if that made this error.
+    pub fn escaped(&self) -> Option<&str> {
+        self.message.strip_suffix(ESCAPE).filter(|_| self.kind == ErrorKind::Denied)
     }
 
     /// Replaces the resolution.

@@ -122,6 +122,13 @@ impl Backend for Mounts {
         self.real(at).or_missing()?.map_or(Ok(()), |(backend, real)| backend.check_path(&real))
     }
 
+    async fn check_fence(&self, at: &Location) -> Result<()> {
+        match self.real(at).or_missing()? {
+            Some((backend, real)) => backend.check_fence(&real).await,
+            None => Ok(()),
+        }
+    }
+
     fn login(&self) -> Login {
         self.mounts[0].backend.login()
     }

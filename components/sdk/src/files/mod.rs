@@ -36,6 +36,10 @@ pub struct Access {
     #[schemars(skip)]
     #[serde(rename = "ssl-config")]
     pub ssl_config: Option<String>,
+    /// Taken from `file` by [`Folder::access_to`].
+    #[schemars(skip)]
+    #[serde(rename = "http-query")]
+    query: Option<String>,
 }
 
 impl Access {
@@ -49,6 +53,7 @@ impl Access {
             store: self.store.clone(),
             impersonate,
             ssl_config: self.ssl_config.clone(),
+            query: self.query.clone(),
         };
         Place { location: location.into(), access }
     }
@@ -109,10 +114,30 @@ impl Folder {
         if !self.prevent_url_encoding {
             return Ok(setting.into());
         }
+        let setting = self.split_query(setting).0;
         percent_encoding::percent_decode_str(setting).decode_utf8().map_err(|_| {
             let resolution = "Encode it as UTF-8, or leave out prevent-url-encoding.";
             Error::invalid(format!("`{setting}` does not decode to UTF-8 text"), resolution)
         })
+    }
+
+    /// Only text that is already encoded, on the way to a web server, can have a query string.
+    fn split_query<'a>(&self, setting: &'a str) -> (&'a str, Option<&'a str>) {
+        let start =
+            self.directory.as_deref().unwrap_or(setting).split(':').next().unwrap_or_default();
+        let is_web = ["http", "https"].iter().any(|scheme| start.eq_ignore_ascii_case(scheme));
+        match setting.split_once('?').filter(|_| is_web && self.prevent_url_encoding) {
+            Some((path, query)) => (path, Some(query)),
+            None => (setting, None),
+        }
+    }
+
+    /// The step's access, with the query string of `file` or else of `directory`.
+    pub fn access_to(&self, file: Option<&str>) -> Access {
+        let query = [file, self.directory.as_deref()]
+            .into_iter()
+            .find_map(|text| self.split_query(text?).1);
+        Access { query: query.map(Into::into), ..self.access.clone() }
     }
 
     /// The URL of a literal `file`: inside `directory` or, without one, a whole location.

@@ -169,7 +169,7 @@ fn plan(message: &Message) -> Result<(Request, bool)> {
         url,
         mode: destination.mode(),
         source_mode: message.permission(),
-        access: settings.destination.folder.access,
+        access: destination.access(),
         action: settings.file_action,
         flush_bytes: u64::try_from(settings.flush_interval_kb)
             .ok()

@@ -7,6 +7,8 @@ mod distcp;
 mod inspect;
 mod plugin;
 mod run;
+mod scaffold;
+mod serve;
 mod shared;
 mod suggest;
 mod unzip;
@@ -17,6 +19,7 @@ use clap::{CommandFactory, Subcommand, ValueEnum};
 use serde::Serialize;
 
 use self::shared::{Access, Dates, Sources, Targets};
+use crate::Options;
 use crate::failure::Failure;
 use crate::print::{Format, field};
 use crate::session::Session;
@@ -64,7 +67,11 @@ pub enum Command {
     Zip(zip::Zip),
     /// List values for one setting of an operation
     Suggest(suggest::Suggest),
-    /// List and describe plugins
+    /// Run many tenants' jobs over HTTP
+    Serve(serve::Serve),
+    /// Make a token for a tenant of the server
+    Token,
+    /// List, describe and start writing plugins
     #[command(subcommand)]
     Plugin(plugin::Plugin),
     /// Print a script that completes commands and flags in a shell
@@ -72,8 +79,15 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, session: &Session) -> Result<(), Failure> {
+    pub async fn run(self, options: &Options) -> Result<(), Failure> {
+        // The server has its own host, and its own use for signals.
+        if let Self::Serve(command) = self {
+            return command.run(options).await;
+        }
+        let session = &Session::start(options)?;
         match self {
+            Self::Serve(_) => unreachable!("it is handled above"),
+            Self::Token => serve::token(session).await,
             Self::Run(command) => command.run(session).await,
             Self::Write(command) => command.run(session).await,
             Self::Cat(command) => command.run(session).await,

@@ -17,6 +17,8 @@ pub enum Plugin {
         /// PLUGIN or PLUGIN.OPERATION
         name: String,
     },
+    /// Make a project for a plugin of your own, in Rust, Python or JavaScript
+    New(super::scaffold::New),
 }
 
 impl Plugin {
@@ -24,6 +26,7 @@ impl Plugin {
         let (host, tenant) = (&session.host, session.tenant.as_deref());
         let mut lines = Vec::new();
         match self {
+            Self::New(command) => return command.run(session).await,
             Self::List => {
                 for name in host.plugin_names(tenant)? {
                     for Operation { name: operation, summary, .. } in

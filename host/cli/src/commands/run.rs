@@ -68,7 +68,7 @@ impl Run {
         } else {
             job.input(input)
         };
-        job = job.error_view(error_view(self.errors)?);
+        let job = job.prepare().await?.error_view(error_view(self.errors)?);
         session.run(job, Printer::new(json_lines(), !self.validate)).await?;
         if self.validate && !session.is_json {
             complain("howdah: the pipeline is valid; nothing was changed");

@@ -70,3 +70,14 @@ fn every_example_runs() {
         desk.bytes("out/unpacked/orders/2027-01-02.csv")
     );
 }
+
+#[test]
+fn the_c_header_is_current() {
+    let config = cbindgen::Config::from_file(in_project("host/bindings/c/cbindgen.toml")).unwrap();
+    let builder = cbindgen::Builder::new()
+        .with_config(config)
+        .with_src(in_project("host/bindings/c/src/lib.rs"));
+    let mut header = Vec::new();
+    builder.generate().unwrap().write(&mut header);
+    assert_page("host/bindings/c/howdah.h", &String::from_utf8(header).unwrap());
+}

@@ -21,7 +21,7 @@ async fn the_first_of_five_sources_is_used() {
     for skipped in 0..6 {
         let write = Write {
             bytes: (skipped < 1).then(|| "1".into()),
-            stream: (skipped < 2).then(|| Box::new(&b"2"[..]) as _),
+            stream: (skipped < 2).then(|| howdah_runtime::Source::from_reader(&b"2"[..])),
             string: (skipped < 3).then(|| "3".into()),
             local_file_path: (skipped < 4).then(|| desk.path("local")),
             reader: (skipped < 5).then(|| Box::new(&b"5"[..]) as _),

@@ -4,13 +4,18 @@
 mod commands;
 mod distcp;
 mod docs;
+mod embedding;
 mod expressions;
 mod file_ops;
+mod grant_model;
 mod grants;
 mod handles;
+mod isolation;
 mod pipelines;
 mod rolling;
 mod sandbox;
+mod server;
+mod server_handles;
 #[cfg(feature = "server-tests")]
 mod servers;
 mod support;

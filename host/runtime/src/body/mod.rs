@@ -39,6 +39,19 @@ impl Source {
         Self { head: bytes.into(), ..Self::new(stream::empty()) }
     }
 
+    /// From chunks that are sent. `None` completes the source, and a sender that is dropped before
+    /// that fails it, so that half an input is never taken for the whole.
+    pub fn channel() -> (tokio::sync::mpsc::Sender<Option<Result<Bytes>>>, Self) {
+        let (sender, mut receiver) = tokio::sync::mpsc::channel(4);
+        let abandoned = || {
+            Some(Err(Error::new(howdah_storage::ErrorKind::Cancelled, "the input was abandoned")))
+        };
+        let chunks = stream::poll_fn(move |context| {
+            receiver.poll_recv(context).map(|chunk| chunk.unwrap_or_else(abandoned))
+        });
+        (sender, Self::new(chunks))
+    }
+
     /// From an async reader.
     pub fn from_reader(reader: impl AsyncRead + Send + 'static) -> Self {
         let chunks = tokio_util::io::ReaderStream::with_capacity(reader, READ_CHUNK);

@@ -36,6 +36,8 @@ pub struct Limits {
     pub workers: Option<u32>,
     /// Jobs that run at one time. A further one is refused.
     pub jobs: Option<u64>,
+    /// Files and folders that all the account's jobs together have open in stores.
+    pub open_files: Option<u64>,
 }
 
 pub(super) fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {

@@ -2,6 +2,7 @@
 
 mod limits;
 mod secret;
+mod server;
 mod store;
 
 use std::collections::BTreeMap;
@@ -12,10 +13,11 @@ use howdah_storage::{Error, Location, Result};
 use serde::Deserialize;
 
 pub use self::limits::Limits;
-pub use self::secret::Secret;
-pub use self::store::{Credentials, StoreConfig};
+pub use self::secret::{Secret, SecretSource};
+pub use self::server::{ServerConfig, Webhook};
+pub use self::store::{Credentials, CustomBackend, StoreConfig, TlsStart};
 use crate::Verb;
-use crate::document::Document;
+use crate::document::{Document, child};
 
 /// Stores, plugins, tenants and grants. The default is an operator with no file.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,6 +45,11 @@ pub struct Config {
     pub limits: Limits,
     /// Patterns for the users that the operator's jobs may act as.
     pub impersonate: Vec<String>,
+    /// Bytes of memory for all tenants' jobs together. By default half of the machine's.
+    #[serde(deserialize_with = "limits::size")]
+    pub tenant_memory: Option<u64>,
+    /// For `howdah serve`.
+    pub server: ServerConfig,
     #[doc(hidden)]
     #[serde(skip)]
     pub origin: Origin,
@@ -69,7 +76,7 @@ impl Origin {
 }
 
 /// Somebody else's plugin.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
 #[serde(deny_unknown_fields)]
 pub struct PluginConfig {
     /// The component file.
@@ -98,6 +105,12 @@ pub struct TenantConfig {
     pub secrets: BTreeMap<String, Secret>,
     /// Its project store. By default the tenant's name is both `org` and `name`.
     pub project: ProjectConfig,
+    /// The digest, in hex, of the token that selects it in the server.
+    pub token_sha256: Option<String>,
+    /// Pipeline files that the server runs by name.
+    pub pipelines: BTreeMap<String, PathBuf>,
+    /// Where the server can post callbacks, by name.
+    pub webhooks: BTreeMap<String, Webhook>,
 }
 
 /// Allows or denies verbs on the locations that match a pattern. A deny wins.
@@ -114,6 +127,18 @@ pub struct GrantConfig {
     pub deny: Vec<Verb>,
     /// A URL in which `*` is part of a name and `**` any number of folders.
     pub on: String,
+}
+
+impl GrantConfig {
+    /// Allows `plugin` these verbs.
+    pub fn allow(plugin: &str, verbs: &[Verb], on: &str) -> Self {
+        Self { plugin: plugin.into(), allow: verbs.into(), deny: Vec::new(), on: on.into() }
+    }
+
+    /// Denies `plugin` these verbs.
+    pub fn deny(plugin: &str, verbs: &[Verb], on: &str) -> Self {
+        Self { deny: verbs.into(), ..Self::allow(plugin, &[], on) }
+    }
 }
 
 /// Where `sldb:` is.
@@ -134,7 +159,15 @@ pub struct ProjectConfig {
 impl Config {
     /// Reads a file in TOML or JSON. Relative paths in it start at the file.
     pub fn load(path: &Path) -> Result<Self> {
-        let document = Document::load(path)?;
+        Self::from_document(Document::load(path)?, path)
+    }
+
+    /// Parses TOML or JSON. Relative paths in it start at the working folder.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::from_document(Document::parse("the configuration", text)?, Path::new("file"))
+    }
+
+    fn from_document(document: Document, path: &Path) -> Result<Self> {
         let mut config: Self = document.typed()?;
         config.origin = Origin::new(document);
         let file = std::path::absolute(path).map_err(|error| Error::io(&error, path.display()))?;
@@ -142,17 +175,33 @@ impl Config {
         Ok(config)
     }
 
+    /// Puts the file and line of a tenant's key before an error.
+    pub fn at_tenant(&self, tenant: &str, key: &str, error: Error) -> Error {
+        self.origin.at(&child(&child("/tenants", tenant), key), error)
+    }
+
     fn anchor(&mut self, base: &Path) -> Result<()> {
-        let mut paths: Vec<_> = [&mut self.state_dir, &mut self.cache_dir, &mut self.audit_log]
-            .into_iter()
-            .flatten()
-            .collect();
+        let mut paths: Vec<_> = [
+            &mut self.state_dir,
+            &mut self.cache_dir,
+            &mut self.audit_log,
+            &mut self.server.tls_certificate,
+            &mut self.server.tls_key,
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
         let mut projects = vec![&mut self.project];
         paths.extend(self.plugins.values_mut().map(|plugin| &mut plugin.path));
         paths.extend(self.stores.values_mut().flat_map(StoreConfig::paths));
         paths.extend(self.secrets.values_mut().filter_map(Secret::path));
         for tenant in self.tenants.values_mut() {
             paths.extend(tenant.secrets.values_mut().filter_map(Secret::path));
+            paths.extend(tenant.pipelines.values_mut());
+            paths.extend(tenant.webhooks.values_mut().filter_map(|webhook| match webhook {
+                Webhook::Authorized { token, .. } => token.as_mut()?.path(),
+                Webhook::Url(_) => None,
+            }));
             projects.push(&mut tenant.project);
         }
         for path in paths {

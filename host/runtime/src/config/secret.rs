@@ -1,6 +1,7 @@
 //! Secrets, which never appear in a message.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use howdah_storage::{Error, Result};
 use secrecy::SecretString;
@@ -15,6 +16,24 @@ pub enum Secret {
     Env(String),
     /// A file. A line break at its end is no part of the secret.
     File(PathBuf),
+    /// Asked for when a job needs it, or a store connects. See [`Secret::from_fn`].
+    Callback(SecretSource),
+}
+
+/// A function that gives a secret.
+#[derive(Clone)]
+pub struct SecretSource(Arc<dyn Fn() -> Result<String> + Send + Sync>);
+
+impl std::fmt::Debug for SecretSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("SecretSource")
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
 }
 
 impl<'de> Deserialize<'de> for Secret {
@@ -39,8 +58,15 @@ impl<'de> Deserialize<'de> for Secret {
 }
 
 impl Secret {
-    pub(crate) fn reveal(&self) -> Result<SecretString> {
+    /// A secret from a vault, say. `fetch` may block.
+    pub fn from_fn(fetch: impl Fn() -> Result<String> + Send + Sync + 'static) -> Self {
+        Self::Callback(SecretSource(Arc::new(fetch)))
+    }
+
+    /// Looks the secret up.
+    pub fn reveal(&self) -> Result<SecretString> {
         match self {
+            Self::Callback(source) => tokio::task::block_in_place(&*source.0).map(Into::into),
             Self::Text(text) => Ok(text.clone()),
             Self::Env(name) => std::env::var(name).map(Into::into).map_err(|_| {
                 Error::invalid(format!("the environment variable {name} is not set to text"))

@@ -1,9 +1,10 @@
 //! A store's settings.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use howdah_storage::{Error, Location, Result, Scheme};
+use howdah_storage::{Backend, Error, Location, Result, Scheme};
 use serde::Deserialize;
 
 use super::Secret;
@@ -53,6 +54,53 @@ pub struct StoreConfig {
     pub authority: Option<String>,
     /// Asks the machine's instance metadata for credentials, which nothing else ever does.
     pub credentials: Option<Credentials>,
+    /// The id of an S3 key.
+    pub access_key: Option<Secret>,
+    /// The secret of an S3 key.
+    pub secret_key: Option<Secret>,
+    /// Of a temporary S3 key.
+    pub session_token: Option<Secret>,
+    /// Of an S3 bucket. By default the server is asked.
+    pub region: Option<String>,
+    /// The JSON key of a Google service account.
+    pub service_account: Option<Secret>,
+    /// An SSH key's file.
+    pub private_key: Option<PathBuf>,
+    /// Of `private_key`.
+    pub passphrase: Option<Secret>,
+    /// A file of SSH host keys, in OpenSSH's format.
+    pub known_hosts: Option<PathBuf>,
+    /// An SSH host key, as `SHA256:...`.
+    pub fingerprint: Option<String>,
+    /// When FTPS starts TLS. By default at once on port 990, and else after `AUTH TLS`.
+    pub tls: Option<TlsStart>,
+    /// An HTTP bearer token.
+    pub token: Option<Secret>,
+    /// The name of an SFTP store whose server makes this WebHDFS store's connections.
+    pub via: Option<String>,
+    /// What serves a `custom://` store.
+    #[serde(skip)]
+    pub backend: Option<CustomBackend>,
+}
+
+/// When FTPS starts TLS.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TlsStart {
+    /// After `AUTH TLS`.
+    Explicit,
+    /// At once.
+    Implicit,
+}
+
+/// A backend of the embedding program's own.
+#[derive(Clone)]
+pub struct CustomBackend(pub Arc<dyn Backend>);
+
+impl std::fmt::Debug for CustomBackend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("CustomBackend")
+    }
 }
 
 /// A source of credentials that a store must ask for.
@@ -61,6 +109,8 @@ pub struct StoreConfig {
 pub enum Credentials {
     /// The cloud's instance metadata.
     Instance,
+    /// None, for a public bucket.
+    Anonymous,
 }
 
 /// The settings that go with any credentials, and each set of credentials. A key that ends in
@@ -71,19 +121,35 @@ fn keys_of(scheme: Scheme) -> (&'static [&'static str], &'static [&'static [&'st
     const KEYTAB: &[&str] = &["keytab", "principal?"];
     const CACHE: &[&str] = &["ticket-cache?", "principal?"];
     const PASSWORD: &[&str] = &["principal", "password"];
+    const LOGIN: &[&str] = &["user", "password?"];
     match scheme.family() {
         Scheme::Hdfs | Scheme::ViewFs => (
             &["hadoop-conf-dir", "webhdfs", "ssl-config", "ca-file", "idle-timeout"],
             &[&["user"], KEYTAB, PASSWORD, CACHE],
         ),
         Scheme::WebHdfs | Scheme::SWebHdfs => (
-            &["hadoop-conf-dir", "endpoint", "ssl-config", "ca-file", "idle-timeout"],
+            &["hadoop-conf-dir", "endpoint", "ssl-config", "ca-file", "idle-timeout", "via"],
             &[&["user", "password?"], KEYTAB, PASSWORD, CACHE, &["delegation-token"]],
         ),
         Scheme::Wasb | Scheme::Abfs => {
             (&["endpoint", "ca-file", "idle-timeout"], &[&["key?"], &["sas"], PRINCIPAL, INSTANCE])
         }
         Scheme::Adl => (&["endpoint", "ca-file", "idle-timeout"], &[&[], PRINCIPAL, INSTANCE]),
+        Scheme::S3 => (
+            &["endpoint", "region", "ca-file", "idle-timeout"],
+            &[&[], &["access-key", "secret-key", "session-token?"], &["credentials", "authority?"]],
+        ),
+        Scheme::Gs => (
+            &["endpoint", "ca-file", "idle-timeout"],
+            &[&["service-account?"], &["credentials", "authority?"]],
+        ),
+        Scheme::Sftp => (
+            &["known-hosts", "fingerprint", "idle-timeout"],
+            &[&["user?", "password?"], &["user?", "private-key", "passphrase?", "password?"]],
+        ),
+        Scheme::Ftp | Scheme::Smb => (&["idle-timeout"], &[&[], LOGIN]),
+        Scheme::Ftps => (&["tls", "ca-file", "idle-timeout"], &[&[], LOGIN]),
+        Scheme::Http | Scheme::Https => (&["ca-file", "idle-timeout"], &[&["token?"], LOGIN]),
         _ => (&[], &[&[]]),
     }
 }
@@ -96,7 +162,10 @@ impl StoreConfig {
         set!(endpoint "endpoint", user "user", password "password", hadoop_conf_dir "hadoop-conf-dir", principal "principal",
             keytab "keytab", ticket_cache "ticket-cache", delegation_token "delegation-token", webhdfs "webhdfs",
             ssl_config "ssl-config", ca_file "ca-file", idle_timeout "idle-timeout", key "key", sas "sas", tenant_id "tenant-id",
-            client_id "client-id", client_secret "client-secret", authority "authority", credentials "credentials")
+            client_id "client-id", client_secret "client-secret", authority "authority", credentials "credentials",
+            access_key "access-key", secret_key "secret-key", session_token "session-token", region "region",
+            service_account "service-account", private_key "private-key", passphrase "passphrase", known_hosts "known-hosts",
+            fingerprint "fingerprint", tls "tls", token "token", via "via")
     }
 
     /// The store's root. A key that would do nothing is an error.
@@ -107,6 +176,10 @@ impl StoreConfig {
             return Err(
                 Error::invalid(format!("the URL {root} names no server")).fix("Add the host.")
             );
+        }
+        if (scheme == Scheme::Custom) != self.backend.is_some() {
+            return Err(Error::invalid("a custom:// store and a backend go together")
+                .fix("Add it in code, with HostBuilder::backend."));
         }
         let ((general, sets), mut keys) = (keys_of(scheme), self.keys());
         if self.ssl_config.is_some() && self.ca_file.is_some() {
@@ -146,9 +219,21 @@ impl StoreConfig {
             &mut self.key,
             &mut self.sas,
             &mut self.client_secret,
+            &mut self.access_key,
+            &mut self.secret_key,
+            &mut self.session_token,
+            &mut self.service_account,
+            &mut self.passphrase,
+            &mut self.token,
         ];
-        let files =
-            [&mut self.hadoop_conf_dir, &mut self.keytab, &mut self.ssl_config, &mut self.ca_file];
+        let files = [
+            &mut self.hadoop_conf_dir,
+            &mut self.keytab,
+            &mut self.ssl_config,
+            &mut self.ca_file,
+            &mut self.private_key,
+            &mut self.known_hosts,
+        ];
         files.into_iter().flatten().chain(secrets.into_iter().flatten().filter_map(Secret::path))
     }
 }

@@ -30,6 +30,7 @@ impl AuditLog {
         })
     }
 
+    /// Answers the record's size.
     pub(super) fn record(
         &self,
         job: &JobContext,
@@ -37,7 +38,7 @@ impl AuditLog {
         verb: Option<Verb>,
         url: &str,
         outcome: Outcome,
-    ) {
+    ) -> u64 {
         let (outcome, bytes) = match outcome {
             Outcome::Done { bytes } => ("done", bytes),
             Outcome::Denied => ("denied", 0),
@@ -53,8 +54,10 @@ impl AuditLog {
             "outcome": outcome,
         });
         // One write for the line, so that lines of concurrent jobs and processes never mix.
-        if let Err(error) = (&self.0).write_all(format!("{record}\n").as_bytes()) {
+        let line = format!("{record}\n");
+        if let Err(error) = (&self.0).write_all(line.as_bytes()) {
             tracing::error!("cannot write the audit log: {error}; the record was {record}");
         }
+        line.len() as u64
     }
 }

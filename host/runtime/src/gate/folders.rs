@@ -30,6 +30,10 @@ impl StagedFolders {
         hidden.unwrap_or_else(|| Ok(at.clone()))
     }
 
+    pub fn has_any(&self) -> bool {
+        !self.0.read().is_empty()
+    }
+
     /// Removes those that were not published.
     pub async fn remove_all(&self, ledger: &Ledger) {
         let unpublished = std::mem::take(&mut *self.0.write());

@@ -4,11 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobMatcher};
-use howdah_storage::{Endpoint, Error, Fence, Location, Result};
+use globset::GlobBuilder;
+use howdah_storage::{Error, Fence, Location, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Stores;
+use super::scope::{Overlap, Scope, Segment};
 use crate::GrantConfig;
 use crate::account::Account;
 use crate::document::unknown;
@@ -103,76 +104,6 @@ pub(super) enum Reach {
 }
 
 #[derive(Clone, Debug)]
-enum Segment {
-    Name(String),
-    Glob(GlobMatcher),
-    /// `**`.
-    AnyFolders,
-}
-
-/// The locations that a grant is about.
-#[derive(Clone, Debug)]
-struct Scope {
-    endpoint: Endpoint,
-    segments: Vec<Segment>,
-}
-
-/// How a scope relates to one location.
-struct Overlap {
-    entry: bool,
-    some_within: bool,
-    all_within: bool,
-}
-
-impl Scope {
-    fn overlap<'a>(&self, endpoint: &Endpoint, names: impl Iterator<Item = &'a str>) -> Overlap {
-        // Which segments could come next; the last place is "all are used".
-        let mut places = vec![false; self.segments.len() + 1];
-        places[0] = self.endpoint.covers(endpoint);
-        self.skip_any_folders(&mut places);
-        for name in names {
-            places[self.segments.len()] = false;
-            for (index, segment) in self.segments.iter().enumerate().rev() {
-                let advances = match segment {
-                    _ if !places[index] => continue,
-                    Segment::AnyFolders => continue,
-                    Segment::Name(wanted) => wanted == name,
-                    Segment::Glob(glob) => glob.is_match(name),
-                };
-                places[index] = false;
-                places[index + 1] |= advances;
-            }
-            self.skip_any_folders(&mut places);
-        }
-        let entry = places.pop() == Some(true);
-        let open_ended = self
-            .segments
-            .iter()
-            .rev()
-            .take_while(|segment| matches!(segment, Segment::AnyFolders))
-            .count();
-        Overlap {
-            entry,
-            some_within: places.contains(&true),
-            all_within: places[places.len() - open_ended..].contains(&true),
-        }
-    }
-
-    fn skip_any_folders(&self, places: &mut [bool]) {
-        for (index, segment) in self.segments.iter().enumerate() {
-            places[index + 1] |= places[index] && matches!(segment, Segment::AnyFolders);
-        }
-    }
-
-    fn literal_names(&self) -> impl Iterator<Item = &str> {
-        self.segments.iter().map_while(|segment| match segment {
-            Segment::Name(name) => Some(name.as_str()),
-            _ => None,
-        })
-    }
-}
-
-#[derive(Clone, Debug)]
 pub(crate) struct Grant {
     /// `None` is every plugin.
     plugin: Option<String>,
@@ -183,34 +114,44 @@ pub(crate) struct Grant {
 }
 
 impl Grant {
-    pub fn configured(config: &GrantConfig, stores: &Stores) -> Result<Self> {
+    /// Its allow and its deny, apart, since a deny may have to match more loosely.
+    pub fn configured(config: &GrantConfig, stores: &Stores) -> Result<[Self; 2]> {
         if config.allow.is_empty() && config.deny.is_empty() {
             return Err(Error::invalid("the grant neither allows nor denies")
                 .fix("Add `allow` or `deny` with a list of verbs."));
         }
         let at = stores.complete(Location::parse(&config.on)?, None)?;
-        let segment = |name: &str| match name {
+        let segment = |name: &str, is_loose| match name {
+            "*" => Ok(Segment::AnyName),
             "**" => Ok(Segment::AnyFolders),
             _ if name.contains("**") => {
                 Err(Error::invalid(format!("in a grant `**` stands alone, unlike in `{name}`"))
                     .fix("Write **/*.csv for **.csv."))
             }
             _ if !name.contains(['*', '?', '[', '{', '\\']) => Ok(Segment::Name(name.into())),
-            _ => match GlobBuilder::new(name).literal_separator(true).build() {
+            _ => match GlobBuilder::new(name)
+                .literal_separator(true)
+                .case_insensitive(is_loose)
+                .build()
+            {
                 Ok(glob) => Ok(Segment::Glob(glob.compile_matcher())),
                 Err(fault) => Err(Error::invalid(fault.to_string())),
             },
         };
-        Ok(Self {
-            plugin: Some(config.plugin.clone()).filter(|plugin| plugin != "*"),
-            allow: config.allow.clone(),
-            deny: config.deny.clone(),
-            scope: Scope {
-                endpoint: at.endpoint().clone(),
-                segments: at.names().map(segment).collect::<Result<_>>()?,
-            },
-            follows_links: false,
-        })
+        let half = |allow: &[Verb], deny: &[Verb], is_loose| {
+            let segments = at.names().map(|name| segment(name, is_loose)).collect::<Result<_>>()?;
+            Ok::<_, Error>(Self {
+                plugin: Some(config.plugin.clone()).filter(|plugin| plugin != "*"),
+                allow: allow.into(),
+                deny: deny.into(),
+                scope: Scope { endpoint: at.endpoint().clone(), segments, is_loose },
+                follows_links: false,
+            })
+        };
+        Ok([
+            half(&config.allow, &[], false)?,
+            half(&[], &config.deny, at.endpoint().scheme().may_ignore_case())?,
+        ])
     }
 
     fn for_path(grant: &PathGrant, stores: &Stores) -> Result<Self> {
@@ -222,7 +163,11 @@ impl Grant {
             .names()
             .map(|name| Segment::Name(name.into()))
             .chain(grant.is_subtree.then_some(Segment::AnyFolders));
-        let scope = Scope { endpoint: at.endpoint().clone(), segments: segments.collect() };
+        let scope = Scope {
+            endpoint: at.endpoint().clone(),
+            segments: segments.collect(),
+            is_loose: false,
+        };
         Ok(Self {
             plugin: None,
             allow: grant.verbs.clone(),
@@ -351,7 +296,7 @@ mod tests {
             deny: Vec::new(),
             on: pattern.into(),
         };
-        let grant = Grant::configured(&config, &Stores::of_tenant(Vec::new())).unwrap();
+        let [grant, _] = Grant::configured(&config, &Stores::of_tenant(Vec::new())).unwrap();
         let at = Location::parse(url).unwrap();
         grant.scope.overlap(at.endpoint(), at.names()).entry
     }
@@ -374,6 +319,21 @@ mod tests {
             ("hdfs://nn/**/in/**/*.zip", "hdfs://nn/a/in/in/b/c.zip", true),
         ] {
             assert_eq!(matches(pattern, url), is_match, "{pattern} on {url}");
+        }
+    }
+
+    #[test]
+    fn a_deny_on_a_share_covers_every_spelling() {
+        let config = GrantConfig::deny("*", &[Verb::Read], "smb://files/data/payroll/*.csv");
+        let [_, deny] = Grant::configured(&config, &Stores::of_tenant(Vec::new())).unwrap();
+        for (path, is_denied) in [
+            ("DATA/PayRoll/a.CSV", true),
+            ("data/payroll. /a.csv.", true),
+            ("data/PAYROL~1/a.csv", true),
+            ("data/payroll2/a.csv", false),
+        ] {
+            let at = Location::parse(&format!("smb://FILES/{path}")).unwrap();
+            assert_eq!(deny.scope.overlap(at.endpoint(), at.names()).entry, is_denied, "{path}");
         }
     }
 

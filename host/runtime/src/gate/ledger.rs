@@ -41,7 +41,7 @@ impl Ledger {
     }
 
     /// Keeps the ledger past the job's end, because something could not be removed.
-    pub(super) fn keep(&self) {
+    pub fn keep(&self) {
         self.is_kept.store(true, Relaxed);
     }
 

@@ -13,6 +13,7 @@ mod grants;
 mod ledger;
 mod read;
 mod rehearsal;
+mod scope;
 mod stores;
 mod upload;
 
@@ -34,7 +35,7 @@ pub(crate) use self::stores::{Impersonation, Place, Store, Stores};
 use self::stores::{Route, Target};
 pub use self::upload::Upload;
 pub(crate) use self::upload::{Condition, NewFile};
-use crate::job::{Chain, JobContext};
+use crate::job::{Chain, JobContext, Lease};
 
 /// What one step may do to storage.
 pub(crate) struct Gate {
@@ -65,6 +66,7 @@ impl Gate {
 
     /// Parses a place, once, into a location in a store that the account may reach.
     async fn locate(&self, place: &Place) -> Result<Target> {
+        self.chain.ensure_running()?;
         let job = self.job();
         let located = match &place.ssl_config {
             // It names a file on the host, and decides whom credentials are sent to.
@@ -82,8 +84,7 @@ impl Gate {
     }
 
     fn fence(&self, at: &Location, verb: Verb, reach: Reach) -> Option<Fence> {
-        let is_staged = at.names().any(|name| staging::token_of(name).is_some());
-        if is_staged || !self.declared.contains(&verb) {
+        if is_staged(at) || !self.declared.contains(&verb) {
             return None;
         }
         self.job().policy.fence(&self.plugin, self.is_bundled, verb, at, reach)
@@ -105,7 +106,12 @@ impl Gate {
             .redirect(&target.at)?
             .fenced(target.route.confine(fence, &job.account));
         let mut backend = job.host.0.connections.backend(job, target).await?;
-        backend.check_path(&at)?;
+        backend.check_path(&at).inspect_err(|error| {
+            if error.kind == ErrorKind::Denied {
+                self.audit(Some(verb), &at.to_string(), audit::Outcome::Denied);
+            }
+        })?;
+        backend.check_fence(&at).await?;
         // The operator's own links are followed, but not round a deny.
         if fence == Fence::None && job.policy.has_deny(&self.plugin, verb) {
             let real = backend.real_path(&at).await?;
@@ -138,7 +144,7 @@ impl Gate {
         let plugin = &self.plugin;
         let resolution = if !self.declared.contains(&verb) {
             format!("The plugin must declare `{verb}` in its description.")
-        } else if at.names().any(|name| staging::token_of(name).is_some()) {
+        } else if is_staged(at) {
             "That name belongs to an upload in progress. Choose another.".into()
         } else {
             self.job().policy.remedy(plugin, verb, at, reach)
@@ -151,11 +157,34 @@ impl Gate {
         let job = self.job();
         let is_pretended = job.is_validating() && matches!(outcome, audit::Outcome::Done { .. });
         if let Some(log) = job.host.0.audit.as_ref().filter(|_| !is_pretended) {
-            log.record(job, &self.plugin, verb, url, outcome);
+            let bytes = log.record(job, &self.plugin, verb, url, outcome);
+            // Every denial is recorded, so a flood of them must end the job.
+            if matches!(outcome, audit::Outcome::Denied)
+                && let Err(error) = job.budget.log_bytes.charge(bytes)
+            {
+                self.chain.fail(error.into());
+            }
         }
+    }
+
+    /// Records the one denial that only a backend can find.
+    pub fn note_escape(&self, error: &Error) {
+        error.escaped().into_iter().for_each(|url| self.audit(None, url, audit::Outcome::Denied));
+    }
+
+    /// What an open file or folder takes of the account's descriptors and of the job's memory.
+    fn hold_open(&self, bytes: u64) -> Result<[Lease; 2]> {
+        Ok([self.job().account.open_files.lease(1)?, self.job().budget.memory.lease(bytes)?])
     }
 
     fn audit_change(&self, verb: Verb, admitted: &Admitted, bytes: u64) {
         self.audit(Some(verb), &admitted.target.at.to_string(), audit::Outcome::Done { bytes });
     }
+}
+
+/// In any letter case, since some stores ignore it.
+fn is_staged(at: &Location) -> bool {
+    at.names().any(|name| {
+        name.starts_with('.') && staging::token_of(&name.to_ascii_lowercase()).is_some()
+    })
 }

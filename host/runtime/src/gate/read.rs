@@ -1,18 +1,24 @@
 //! The calls behind the gate that change nothing.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use howdah_storage::{
-    Capabilities, Checksum, Entry, EntryKind, EntryStream, FileReader, Location, Login, OrMissing,
-    Result, Status, Summary,
+    ByteStream, Capabilities, Checksum, Entry, EntryKind, EntryStream, FileReader, Location, Login,
+    OrMissing, Result, Status, Summary,
 };
 
 use super::{Admitted, Gate, Place, Reach, Verb};
 use crate::Source;
-use crate::job::{Chain, cancelled};
+use crate::job::{Chain, Lease, Meter, cancelled};
 
 const PAGE_ENTRIES: usize = 1000;
+/// What a backend may keep for an open listing, and for an open file.
+const LISTING_BYTES: u64 = 256 << 10;
+const FILE_BYTES: u64 = 4 << 10;
+/// How much is fetched at a time by a job that is short of memory.
+const SMALL_READ: u64 = 2 << 20;
 
 impl Gate {
     pub async fn resolve(&self, place: &Place) -> Result<String> {
@@ -87,13 +93,15 @@ impl Gate {
     pub async fn open(&self, place: &Place) -> Result<File> {
         let Admitted { at, backend, .. } =
             self.admit_place(place, Verb::Read, Reach::Entry).await?;
-        Ok(File { reader: backend.open(&at).await?, chain: self.chain.clone() })
+        let held = Arc::new(self.hold_open(FILE_BYTES)?);
+        Ok(File { reader: backend.open(&at).await?, chain: self.chain.clone(), held })
     }
 
     pub async fn list(self: &Arc<Self>, place: &Place) -> Result<Listing> {
         let Admitted { target, at, backend } =
             self.admit_place(place, Verb::List, Reach::Entry).await?;
         Ok(Listing {
+            _held: self.hold_open(LISTING_BYTES)?,
             entries: backend.list(&at).await?.fuse().boxed(),
             gate: self.clone(),
             at: target.at,
@@ -105,6 +113,7 @@ impl Gate {
 pub struct File {
     reader: Arc<dyn FileReader>,
     chain: Arc<Chain>,
+    held: Arc<[Lease; 2]>,
 }
 
 impl File {
@@ -118,7 +127,10 @@ impl File {
 
     pub(crate) fn read(&self, offset: u64, length: u64) -> Source {
         let end = offset.saturating_add(length).min(self.status().length);
-        let chunks = self.reader.clone().read(offset.min(end)..end);
+        let (reader, memory, held) =
+            (self.reader.clone(), self.chain.job.budget.memory.clone(), self.held.clone());
+        let start = async move { metered(reader, offset.min(end)..end, &memory, held) };
+        let chunks = stream::once(start).try_flatten();
         if !self.chain.job.is_validating() {
             return Source::new(chunks);
         }
@@ -131,11 +143,39 @@ impl File {
     }
 }
 
+/// Reads ahead as far as the backend likes while the job has memory to spare, else a little at a time.
+fn metered(
+    reader: Arc<dyn FileReader>,
+    range: Range<u64>,
+    memory: &Arc<Meter>,
+    held: Arc<[Lease; 2]>,
+) -> Result<ByteStream> {
+    let (length, end) = (range.end - range.start, range.end);
+    let ahead = reader.read_ahead().min(length);
+    let (lease, chunks) = if ahead <= SMALL_READ || memory.has_half_left_after(ahead) {
+        (memory.lease(ahead)?, reader.read(range))
+    } else {
+        let starts = stream::iter(range.step_by(SMALL_READ as usize));
+        (
+            memory.lease(SMALL_READ)?,
+            starts
+                .flat_map(move |start| reader.clone().read(start..end.min(start + SMALL_READ)))
+                .boxed(),
+        )
+    };
+    Ok(chunks
+        .inspect(move |_| {
+            let _kept_while_streaming = (&lease, &held);
+        })
+        .boxed())
+}
+
 /// The entries of a folder that the plugin may see.
 pub struct Listing {
     entries: EntryStream,
     gate: Arc<Gate>,
     at: Location,
+    _held: [Lease; 2],
 }
 
 impl Listing {

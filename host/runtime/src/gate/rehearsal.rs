@@ -56,6 +56,10 @@ impl Backend for Rehearsal {
         self.inner.check_path(at)
     }
 
+    async fn check_fence(&self, at: &Location) -> Result<()> {
+        self.inner.check_fence(at).await
+    }
+
     fn login(&self) -> Login {
         self.inner.login()
     }

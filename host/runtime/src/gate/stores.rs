@@ -1,5 +1,6 @@
 //! Which store, and which user, a location means for an account.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use howdah_storage::{Backend, Error, ErrorKind, Fence, Location, Result, Scheme};
@@ -16,6 +17,7 @@ pub(crate) struct Place {
     pub store: Option<String>,
     pub impersonate: Option<Impersonation>,
     pub ssl_config: Option<String>,
+    pub query: Option<String>,
 }
 
 #[derive(Clone)]
@@ -29,11 +31,22 @@ pub(crate) struct Store {
     pub name: String,
     pub(super) root: Location,
     pub(super) config: StoreConfig,
+    /// The jump host.
+    pub(super) via: Option<Box<Store>>,
 }
 
 impl Store {
-    pub fn new(name: &str, config: StoreConfig) -> Result<Self> {
-        Ok(Self { name: name.into(), root: config.root()?, config })
+    pub fn new(name: &str, all: &BTreeMap<String, StoreConfig>) -> Result<Self> {
+        let config =
+            all.get(name).ok_or_else(|| unknown("store", name, all.keys().map(String::as_str)))?;
+        let jump_host = |name: &String| match all.get(name).map(StoreConfig::root).transpose()? {
+            Some(root) if root.endpoint().scheme() != Scheme::Sftp => {
+                Err(Error::invalid(format!("`via` names {name}, which is not an sftp store")))
+            }
+            _ => Self::new(name, all).map(Box::new),
+        };
+        let (root, via) = (config.root()?, config.via.as_ref().map(jump_host).transpose()?);
+        Ok(Self { name: name.into(), root, config: config.clone(), via })
     }
 }
 
@@ -57,7 +70,9 @@ impl Route {
 
     /// Whether `at` is all of a server or of its store.
     pub fn is_root(&self, at: &Location) -> bool {
+        let is_share = at.endpoint().scheme() == Scheme::Smb && at.names().count() == 1;
         at.name().is_none()
+            || is_share
             || self.store.as_ref().is_some_and(|store| store.root.path() == at.path())
     }
 
@@ -153,6 +168,23 @@ impl Stores {
         }
     }
 
+    /// A bucket that no store names goes with the step's store, else with the environment's
+    /// credentials, else with the only store of its kind.
+    fn for_other_bucket<'a>(
+        &'a self,
+        at: &Location,
+        named: Option<&'a Arc<Store>>,
+    ) -> Option<&'a Arc<Store>> {
+        let family = at.endpoint().scheme().family();
+        let is_of_kind = |store: &&Arc<Store>| store.root.endpoint().scheme().family() == family;
+        named.filter(is_of_kind).or_else(|| {
+            match self.stores.iter().filter(is_of_kind).collect::<Vec<_>>()[..] {
+                [only] if !connect::ambient::has_bucket_credentials(family) => Some(only),
+                _ => None,
+            }
+        })
+    }
+
     /// The store that serves a whole location. Credentials go only to their own store's host.
     pub(super) fn serving(
         &self,
@@ -177,6 +209,9 @@ impl Stores {
                 .chain(self.stores.iter().filter(is_on_server))
                 .take(1)
                 .collect();
+        }
+        if holding.is_empty() && self.has_ambient && at.endpoint().scheme().has_bucket() {
+            holding.extend(self.for_other_bucket(at, named));
         }
         let depth =
             |store: &Arc<Store>| (store.root.endpoint().container().len(), store.root.path().len());

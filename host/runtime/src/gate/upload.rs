@@ -16,7 +16,7 @@ use crate::body::Sink;
 use crate::job::{Lease, cancelled};
 
 /// What a backend may buffer for one upload. It counts as the job's memory as the file grows.
-const BUFFER_BYTES: u64 = 4 << 20;
+const BUFFER_BYTES: u64 = 8 << 20;
 
 /// When a file may take its name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -161,6 +161,7 @@ impl Gate {
 
     pub async fn upload(self: &Arc<Self>, place: &Place, file: NewFile) -> Result<Upload> {
         let (gate, naming) = (self.clone(), self.admit_file(place, file).await?);
+        let [open, memory] = self.hold_open(0)?;
         // Shielded, so that a staged file that was made always gets an owner to remove it.
         self.job()
             .shield(async move {
@@ -170,8 +171,15 @@ impl Gate {
                     .upload(at, options)
                     .await
                     .map_err(|error| gate.job().ledger.doubt(gate.explain_clash(&naming, error)))?;
-                let memory = gate.job().budget.memory.empty_lease();
-                Ok(Upload { inner: Some(inner), gate, naming, bytes: 0, failure: None, memory })
+                Ok(Upload {
+                    inner: Some(inner),
+                    gate,
+                    naming,
+                    bytes: 0,
+                    failure: None,
+                    memory,
+                    _open: open,
+                })
             })
             .await
     }
@@ -189,7 +197,7 @@ pub(super) fn check_mode(admitted: &Admitted, mode: Mode) -> Result<()> {
 
 /// 16 bytes for each file, so that a job of millions can afford to remember them all.
 pub(super) fn digest(at: &Location) -> u128 {
-    let text = format!("{} {}", at.endpoint().key(), at.path());
+    let text = format!("{} {:?} {}", at.endpoint().key(), at.query(), at.path());
     Sha256::digest(text).first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes))
 }
 
@@ -210,6 +218,7 @@ pub struct Upload {
     /// After a failed write, what is staged is not what the plugin meant.
     failure: Option<Error>,
     memory: Lease,
+    _open: Lease,
 }
 
 impl Upload {

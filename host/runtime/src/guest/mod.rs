@@ -80,7 +80,10 @@ impl Guest {
     fn give_if_ok<T: Send + 'static>(&mut self, outcome: Result<T>) -> Answer<Resource<T>> {
         match outcome {
             Ok(value) => self.give(value).map(Ok),
-            Err(error) => answer(Err(error)),
+            Err(error) => {
+                self.step.gate.note_escape(&error);
+                answer(Err(error))
+            }
         }
     }
 

@@ -9,49 +9,59 @@ use super::wit::{messages, types};
 use super::{Answer, Guest, answer};
 use crate::Source;
 use crate::body::Spool;
-use crate::gate::{Appender, File, Listing, Upload};
+use crate::gate::{Appender, File, Gate, Listing, Upload};
+
+fn gated<T>(gate: &Gate, outcome: howdah_storage::Result<T>) -> Answer<T> {
+    answer(outcome.inspect_err(|error| gate.note_escape(error)))
+}
 
 impl storage::Host for Guest {
     async fn resolve(&mut self, at: Place) -> Answer<String> {
-        answer(self.step.gate.resolve(&at.into()).await)
+        gated(&self.step.gate, self.step.gate.resolve(&at.into()).await)
     }
 
     async fn probe(&mut self, at: Place, verb: types::Verb, folder: bool) -> Answer<()> {
-        answer(self.step.gate.probe(&at.into(), verb.into(), folder).await)
+        gated(&self.step.gate, self.step.gate.probe(&at.into(), verb.into(), folder).await)
     }
 
     async fn get_status(&mut self, at: Place) -> Answer<Status> {
-        answer(self.step.gate.status(&at.into()).await.map(Into::into))
+        gated(&self.step.gate, self.step.gate.status(&at.into()).await.map(Into::into))
     }
 
     async fn get_kind(&mut self, at: Place) -> Answer<Option<storage::EntryKind>> {
-        answer(self.step.gate.kind(&at.into()).await.map(|kind| kind.map(Into::into)))
+        gated(
+            &self.step.gate,
+            self.step.gate.kind(&at.into()).await.map(|kind| kind.map(Into::into)),
+        )
     }
 
     async fn get_capabilities(&mut self, at: Place) -> Answer<Capabilities> {
-        answer(self.step.gate.capabilities(&at.into()).await.map(|can| {
-            let flags = [
-                (can.modes, Capabilities::MODES),
-                (can.owners, Capabilities::OWNERS),
-                (can.times, Capabilities::TIMES),
-                (can.extended, Capabilities::EXTENDED),
-                (can.append, Capabilities::APPEND),
-                (can.durable_append, Capabilities::DURABLE_APPEND),
-                (can.atomic_rename, Capabilities::ATOMIC_RENAME),
-            ];
-            flags
-                .into_iter()
-                .filter(|(is_set, _)| *is_set)
-                .fold(Capabilities::empty(), |all, (_, flag)| all | flag)
-        }))
+        gated(
+            &self.step.gate,
+            self.step.gate.capabilities(&at.into()).await.map(|can| {
+                let flags = [
+                    (can.modes, Capabilities::MODES),
+                    (can.owners, Capabilities::OWNERS),
+                    (can.times, Capabilities::TIMES),
+                    (can.extended, Capabilities::EXTENDED),
+                    (can.append, Capabilities::APPEND),
+                    (can.durable_append, Capabilities::DURABLE_APPEND),
+                    (can.atomic_rename, Capabilities::ATOMIC_RENAME),
+                ];
+                flags
+                    .into_iter()
+                    .filter(|(is_set, _)| *is_set)
+                    .fold(Capabilities::empty(), |all, (_, flag)| all | flag)
+            }),
+        )
     }
 
     async fn contains(&mut self, outer: Place, inner: Place) -> Answer<bool> {
-        answer(self.step.gate.contains(&outer.into(), &inner.into()).await)
+        gated(&self.step.gate, self.step.gate.contains(&outer.into(), &inner.into()).await)
     }
 
     async fn home(&mut self, at: Place) -> Answer<String> {
-        answer(self.step.gate.home(&at.into()).await)
+        gated(&self.step.gate, self.step.gate.home(&at.into()).await)
     }
 
     async fn login(&mut self, at: Place) -> Answer<storage::Identity> {
@@ -67,12 +77,18 @@ impl storage::Host for Guest {
             |Summary { directories, files, length, quota, space_consumed, space_quota }| {
                 storage::Summary { directories, files, length, quota, space_consumed, space_quota }
             };
-        answer(self.step.gate.summary(&at.into()).await.map(|summary| summary.map(convert)))
+        gated(
+            &self.step.gate,
+            self.step.gate.summary(&at.into()).await.map(|summary| summary.map(convert)),
+        )
     }
 
     async fn get_checksum(&mut self, at: Place) -> Answer<Option<storage::Checksum>> {
         let convert = |Checksum { algorithm, bytes }| storage::Checksum { algorithm, bytes };
-        answer(self.step.gate.checksum(&at.into()).await.map(|checksum| checksum.map(convert)))
+        gated(
+            &self.step.gate,
+            self.step.gate.checksum(&at.into()).await.map(|checksum| checksum.map(convert)),
+        )
     }
 
     async fn copy(
@@ -81,23 +97,29 @@ impl storage::Host for Guest {
         to: Place,
         options: UploadOptions,
     ) -> Answer<Option<u64>> {
-        answer(self.step.gate.copy(&from.into(), &to.into(), options.into()).await)
+        gated(&self.step.gate, self.step.gate.copy(&from.into(), &to.into(), options.into()).await)
     }
 
     async fn stage_folder(&mut self, at: Place, within: Option<Place>) -> Answer<()> {
-        answer(self.step.gate.stage_folder(&at.into(), within.map(Into::into).as_ref()).await)
+        gated(
+            &self.step.gate,
+            self.step.gate.stage_folder(&at.into(), within.map(Into::into).as_ref()).await,
+        )
     }
 
     async fn publish_folder(&mut self, at: Place) -> Answer<()> {
-        answer(self.step.gate.publish_folder(&at.into()).await)
+        gated(&self.step.gate, self.step.gate.publish_folder(&at.into()).await)
     }
 
     async fn make_directory(&mut self, at: Place, mode: storage::NewMode) -> Answer<()> {
-        answer(self.step.gate.make_directory(&at.into(), mode.into()).await)
+        gated(&self.step.gate, self.step.gate.make_directory(&at.into(), mode.into()).await)
     }
 
     async fn rename(&mut self, from: Place, to: Place, condition: Condition) -> Answer<()> {
-        answer(self.step.gate.rename(&from.into(), &to.into(), condition.into()).await)
+        gated(
+            &self.step.gate,
+            self.step.gate.rename(&from.into(), &to.into(), condition.into()).await,
+        )
     }
 
     async fn delete(
@@ -106,11 +128,11 @@ impl storage::Host for Guest {
         recursive: bool,
         to_trash: bool,
     ) -> Answer<Option<String>> {
-        answer(self.step.gate.delete(&at.into(), recursive, to_trash).await)
+        gated(&self.step.gate, self.step.gate.delete(&at.into(), recursive, to_trash).await)
     }
 
     async fn set_attributes(&mut self, at: Place, attributes: storage::Attributes) -> Answer<()> {
-        answer(self.step.gate.set_attributes(&at.into(), &attributes.into()).await)
+        gated(&self.step.gate, self.step.gate.set_attributes(&at.into(), &attributes.into()).await)
     }
 
     async fn copy_extended(
@@ -120,7 +142,10 @@ impl storage::Host for Guest {
         acl: bool,
         xattrs: bool,
     ) -> Answer<()> {
-        answer(self.step.gate.copy_extended(&from.into(), &to.into(), acl, xattrs).await)
+        gated(
+            &self.step.gate,
+            self.step.gate.copy_extended(&from.into(), &to.into(), acl, xattrs).await,
+        )
     }
 }
 

@@ -82,7 +82,13 @@ impl From<storage::Place> for Place {
             storage::Impersonation::JobUser => Impersonation::JobUser,
             storage::Impersonation::User(name) => Impersonation::User(name),
         });
-        Self { location, store: access.store, impersonate, ssl_config: access.ssl_config }
+        Self {
+            location,
+            store: access.store,
+            impersonate,
+            ssl_config: access.ssl_config,
+            query: access.query,
+        }
     }
 }
 

@@ -8,6 +8,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use howdah_storage::{Error, Location, Result};
 use serde_json::Value;
 use tokio::sync::{Mutex, mpsc, oneshot};
@@ -18,13 +20,17 @@ pub use self::write::{Write, WriteReply, WriteStatus};
 use crate::body::Spool;
 use crate::document::unknown;
 use crate::gate::{Gate, Place};
-use crate::job::{self, Chain, Message, cancelled};
+use crate::job::{self, Chain, Lease, Message, Receipt, cancelled};
 use crate::state::name_for;
 use crate::{
     ErrorDocument, Header, Host, JobBuilder, Output, Pipeline, Source, Step, Summary, Verb,
 };
 
-type Callbacks = BTreeMap<String, Box<dyn Fn(WriteReply) + Send + Sync>>;
+type Callback = Box<dyn Fn(WriteReply) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+type Callbacks = BTreeMap<String, Callback>;
+
+/// What a write that waits for its callback takes of the job's memory.
+const AWAITED_BYTES: u64 = 1024;
 
 /// A handle that is being set up. See [`Host::handle`].
 #[must_use]
@@ -58,12 +64,32 @@ impl HandleBuilder {
     /// Registers a callback that async writes can name. It is called in the order of the writes,
     /// at least once for each, and must not block.
     pub fn callback(
-        mut self,
+        self,
         name: &str,
         callback: impl Fn(WriteReply) + Send + Sync + 'static,
     ) -> Self {
-        self.callbacks.insert(name.into(), Box::new(callback));
+        self.async_callback(name, move |reply| {
+            callback(reply);
+            std::future::ready(Ok(()))
+        })
+    }
+
+    /// As [`Self::callback`]. If it fails, the next open of the same file makes it again.
+    pub fn async_callback<F>(
+        mut self,
+        name: &str,
+        callback: impl Fn(WriteReply) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.callbacks.insert(name.into(), Box::new(move |reply| callback(reply).boxed()));
         self
+    }
+
+    /// Stops the handle, as [`Handle::suspend`] does, once `token` is cancelled.
+    pub fn cancel_on(self, token: &crate::CancellationToken) -> Self {
+        Self { job: self.job.cancel_on(token), ..self }
     }
 
     /// Takes the output for each file that is closed.
@@ -87,7 +113,7 @@ impl HandleBuilder {
         let handle = Handle {
             chain,
             callbacks,
-            open: Mutex::new(Some(open)),
+            open: Arc::new(Mutex::new(Some(open))),
             runtime: tokio::runtime::Handle::current(),
         };
         let resumed = match listening.await {
@@ -108,7 +134,7 @@ pub struct Handle {
     chain: Arc<Chain>,
     callbacks: Arc<Callbacks>,
     /// Locked while a write takes its place in the order.
-    open: Mutex<Option<Open>>,
+    open: Arc<Mutex<Option<Open>>>,
     runtime: tokio::runtime::Handle,
 }
 
@@ -126,6 +152,7 @@ struct Awaited {
     submitted: Submitted,
     outcome: oneshot::Receiver<Result<()>>,
     queue: Queue,
+    _held: Option<Lease>,
 }
 
 impl Handle {
@@ -143,7 +170,24 @@ impl Handle {
 
     /// Writes what was submitted, makes the callbacks, and gives the file its real name.
     pub async fn close(&self) -> Result<()> {
-        self.open.lock().await.take().ok_or_else(closed)?.close().await
+        self.open.lock().await.take().ok_or_else(closed)?.close(false).await
+    }
+
+    /// Lets go of the file without finishing it. The next open with the same settings goes on
+    /// from there, with every write that was acknowledged or submitted.
+    pub async fn suspend(&self) {
+        self.chain.job.cancel.cancel();
+        let open = self.open.lock().await.take();
+        if let Some(open) = open {
+            // It ends as cancelled, or by the failure that `stopped` tells.
+            let _ = open.close(true).await;
+        }
+    }
+
+    /// Waits until the handle has failed or is suspended, and answers why.
+    pub async fn stopped(&self) -> Error {
+        self.chain.stopped.cancelled().await;
+        self.failure()
     }
 
     async fn write_now(&self, mut write: Write) -> Result<()> {
@@ -164,13 +208,15 @@ impl Handle {
     }
 
     async fn submit(&self, mut write: Write) -> Result<String> {
-        let callback = write.callback.take();
+        let (callback, key) = (write.callback.take(), write.key.take());
         if let Some(name) = callback.as_ref().filter(|name| !self.callbacks.contains_key(*name)) {
             return Err(unknown("callback", name, self.callbacks.keys().map(String::as_str)));
         }
         let (overrides, spool) = (write.overrides(), self.spool(write).await?);
-        let mut open = self.open.lock().await;
-        let open = open.as_mut().ok_or_else(closed)?;
+        let budget = &self.chain.job.budget;
+        let held = budget.memory.lease(AWAITED_BYTES)?;
+        let mut guard = self.open.clone().lock_owned().await;
+        let open = guard.as_mut().ok_or_else(closed)?;
         // Room first, so that a write that is on disk is in the step's queue too.
         let room = open.sender.clone().reserve_owned().await.map_err(|_| self.failure())?;
         let queue = match open.queue.clone() {
@@ -178,11 +224,18 @@ impl Handle {
             None => open.queue.insert(Queue::open(self.queue_path()?).await?).clone(),
         };
         let awaiting = open.submitted.clone();
-        // In a task of its own, because a caller that gives up must not split those two.
+        // In a task of its own, which keeps the lock, because a caller that gives up must neither
+        // split those two nor let a later write overtake this one.
         let enqueue = async move {
-            let submitted = queue.push(spool.read(), overrides, callback).await?;
-            let id = id_of(&submitted);
-            room.send(Some(await_outcome(&awaiting, &queue, submitted, spool.read())));
+            let _in_order = guard;
+            if let Some(key) = &key
+                && let Some(earlier) = queue.find(key).await?
+            {
+                return Ok(id_of(&earlier));
+            }
+            let submitted = queue.push(spool.read(), overrides, callback, key).await?;
+            let id = id_of(&submitted.receipt);
+            room.send(Some(await_outcome(&awaiting, &queue, submitted, spool.read(), Some(held))));
             Ok(id)
         };
         self.chain.job.shield(enqueue).await
@@ -195,7 +248,7 @@ impl Handle {
         let queue = open.queue.insert(Queue::open(path).await?).clone();
         for submitted in queue.unfinished().await? {
             let body = queue.body(submitted.receipt.sequence);
-            let message = await_outcome(&open.submitted, &queue, submitted, body);
+            let message = await_outcome(&open.submitted, &queue, submitted, body, None);
             open.sender.send(Some(message)).await.map_err(|_| self.failure())?;
         }
         Ok(())
@@ -218,7 +271,7 @@ impl Handle {
     async fn spool(&self, write: Write) -> Result<Spool> {
         let mut body = match write {
             Write { bytes: Some(bytes), .. } => Source::from_bytes(bytes),
-            Write { stream: Some(stream), .. } => Source::from_reader(stream),
+            Write { stream: Some(stream), .. } => stream,
             Write { string: Some(text), .. } => Source::from_bytes(text),
             Write { local_file_path: Some(path), .. } => {
                 let place =
@@ -244,14 +297,14 @@ impl Handle {
 }
 
 impl Open {
-    async fn close(self) -> Result<()> {
+    async fn close(self, is_suspended: bool) -> Result<()> {
         // A step that has failed tells so when it is joined.
         let _ = self.sender.send(None).await;
         let ended = self.running.await.map_err(|_| cancelled())?;
         drop(self.submitted);
         self.calling_back.await.map_err(|_| Error::invalid("a callback panicked"))?;
         if let Some(queue) = self.queue {
-            queue.close().await?;
+            queue.close(is_suspended || ended.is_err()).await?;
         }
         ended.map(drop).map_err(|failure| failure.error)
     }
@@ -259,13 +312,15 @@ impl Open {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if let Some(open) = self.open.get_mut().take() {
-            self.runtime.spawn(async {
-                open.close()
-                    .await
-                    .inspect_err(|error| tracing::warn!("a handle was not closed: {error}"))
-            });
-        }
+        let open = self.open.clone();
+        self.runtime.spawn(async move {
+            let open = open.lock().await.take();
+            if let Some(open) = open
+                && let Err(error) = open.close(false).await
+            {
+                tracing::warn!("a handle was not closed: {error}");
+            }
+        });
     }
 }
 
@@ -273,8 +328,8 @@ fn closed() -> Error {
     Error::invalid("the handle is closed").fix("Open another.")
 }
 
-fn id_of(submitted: &Submitted) -> String {
-    format!("{}-{}", submitted.receipt.sender, submitted.receipt.sequence)
+fn id_of(receipt: &Receipt) -> String {
+    format!("{}-{}", receipt.sender, receipt.sequence)
 }
 
 /// The message for a submitted write, whose outcome goes to `awaiting`.
@@ -283,25 +338,31 @@ fn await_outcome(
     queue: &Queue,
     submitted: Submitted,
     body: Source,
+    _held: Option<Lease>,
 ) -> Message {
     let (reply, outcome) = oneshot::channel();
     let (overrides, receipt) = (submitted.overrides.clone(), Some(submitted.receipt.clone()));
     // If a callback has panicked, the write stays in the queue and is called back by the next open.
-    let _ = awaiting.send(Awaited { submitted, outcome, queue: queue.clone() });
+    let _ = awaiting.send(Awaited { submitted, outcome, queue: queue.clone(), _held });
     Message { overrides, receipt, reply: Some(reply), ..Message::new("{}".into(), Some(body)) }
 }
 
 async fn call_back(mut awaited: mpsc::UnboundedReceiver<Awaited>, callbacks: Arc<Callbacks>) {
-    while let Some(Awaited { submitted, outcome, queue }) = awaited.recv().await {
-        // With no outcome the step has failed, and the write stays queued for the next open.
+    while let Some(Awaited { submitted, outcome, queue, _held }) = awaited.recv().await {
+        // With no outcome the step has stopped, and the write stays queued for the next open.
         let Ok(outcome) = outcome.await else { continue };
+        let id = id_of(&submitted.receipt);
         match (submitted.callback.as_ref().and_then(|name| callbacks.get(name)), outcome) {
+            (_, Err(error)) if error.kind == howdah_storage::ErrorKind::Cancelled => continue,
             (Some(callback), outcome) => {
-                callback(WriteReply::ended(outcome, Some(id_of(&submitted))))
+                if let Err(error) = callback(WriteReply::ended(outcome, Some(id.clone()))).await {
+                    tracing::warn!(
+                        "the callback for the async write {id} waits for the next open: {error}"
+                    );
+                    continue;
+                }
             }
-            (None, Err(error)) => {
-                tracing::warn!("the async write {} failed: {error}", id_of(&submitted))
-            }
+            (None, Err(error)) => tracing::warn!("the async write {id} failed: {error}"),
             (None, Ok(())) => {}
         }
         queue.finish(submitted.receipt.sequence);

@@ -12,12 +12,15 @@ use serde_json::{Map, Value};
 
 use crate::Source;
 use crate::job::Receipt;
+use crate::state::name_for;
 
 const VERSION: u32 = 1;
+const REMEMBERED_KEYS: i64 = 100_000;
 const SCHEMA: &str = "
     CREATE TABLE sender (name TEXT NOT NULL);
     CREATE TABLE writes (sequence INTEGER PRIMARY KEY AUTOINCREMENT, settings TEXT NOT NULL, callback TEXT);
     CREATE TABLE chunks (sequence INTEGER NOT NULL, position INTEGER NOT NULL, bytes BLOB NOT NULL, PRIMARY KEY (sequence, position));
+    CREATE TABLE keys (sequence INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE);
 ";
 
 /// A submitted write, less its bytes.
@@ -84,6 +87,7 @@ impl Queue {
         mut body: Source,
         overrides: Map<String, Value>,
         callback: Option<String>,
+        key: Option<String>,
     ) -> Result<Submitted> {
         let (settings, name) = (Value::Object(overrides.clone()).to_string(), callback.clone());
         let (finished, runtime) =
@@ -101,6 +105,14 @@ impl Queue {
                 "INSERT INTO writes (settings, callback) VALUES (?, ?)",
                 params![settings, name],
             )?;
+            if let Some(key) = key {
+                insert("INSERT INTO keys VALUES (?, ?)", params![sequence, name_for(&[&key])])?;
+                let forget = "DELETE FROM keys WHERE sequence <= ?";
+                transaction
+                    .prepare_cached(forget)
+                    .and_then(|mut forget| forget.execute([sequence - REMEMBERED_KEYS]))
+                    .map_err(failed)?;
+            }
             for position in 0i64.. {
                 let Some(chunk) = runtime.block_on(body.next_chunk())? else { break };
                 insert(
@@ -111,6 +123,18 @@ impl Queue {
             transaction.commit().map_err(failed).map(|()| sequence)
         });
         Ok(Submitted { receipt: self.receipt(sequence.await?), overrides, callback })
+    }
+
+    /// The write that was submitted with this key.
+    pub async fn find(&self, key: &str) -> Result<Option<Receipt>> {
+        let digest = name_for(&[key]);
+        let sequence = self.with(move |connection| {
+            let mut select = connection
+                .prepare_cached("SELECT sequence FROM keys WHERE digest = ?")
+                .map_err(failed)?;
+            select.query_row([digest], |row| row.get(0)).optional().map_err(failed)
+        });
+        Ok(sequence.await?.map(|sequence| self.receipt(sequence)))
     }
 
     /// All that is queued, oldest first.
@@ -154,8 +178,8 @@ impl Queue {
         self.finished.lock().push(sequence);
     }
 
-    /// Removes the file if nothing is left in it.
-    pub async fn close(self) -> Result<()> {
+    /// Removes the file if nothing is left in it, unless its keys are still wanted.
+    pub async fn close(self, keeps_keys: bool) -> Result<()> {
         let (finished, path) = (std::mem::take(&mut *self.finished.lock()), self.path.clone());
         let tidy = move |connection: &mut Connection| {
             let transaction = connection.transaction()?;
@@ -166,7 +190,9 @@ impl Queue {
             connection.query_row("SELECT count(*) FROM writes", [], |row| row.get::<_, i64>(0))
         };
         self.with(move |connection| match tidy(connection).map_err(failed)? {
-            0 => std::fs::remove_file(&path).map_err(|error| Error::io(&error, path.display())),
+            0 if !keeps_keys => {
+                std::fs::remove_file(&path).map_err(|error| Error::io(&error, path.display()))
+            }
             _ => Ok(()),
         })
         .await

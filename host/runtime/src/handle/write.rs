@@ -6,15 +6,16 @@ use bytes::Bytes;
 use howdah_storage::Error;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use tokio::io::AsyncRead;
+
+use crate::Source;
 
 /// One message for a handle. Of the five sources, the first that is given is used.
 #[derive(Default)]
 pub struct Write {
     /// Bytes in memory.
     pub bytes: Option<Bytes>,
-    /// An async stream, read to its end.
-    pub stream: Option<Box<dyn AsyncRead + Send + Unpin>>,
+    /// A stream, read to its end.
+    pub stream: Option<Source>,
     /// Text.
     pub string: Option<String>,
     /// A file on this machine. A tenant needs a store that holds it and a grant to read it.
@@ -31,6 +32,9 @@ pub struct Write {
     pub is_async: bool,
     /// The name of the callback that gets the outcome of an async write.
     pub callback: Option<String>,
+    /// Makes it safe to repeat an async write whose answer was lost: one with the key of any of
+    /// the handle's last 100,000 is answered as before, and not written again.
+    pub key: Option<String>,
 }
 
 impl Write {

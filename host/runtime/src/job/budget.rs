@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use howdah_storage::{Error, ErrorKind, Result};
+use howdah_storage::{Error, Result};
 
+use super::meter::exceeded;
+use super::{Lease, Meter, Share};
 use crate::account::Account;
 
 const MIB: u64 = 1 << 20;
@@ -24,18 +26,24 @@ pub(crate) struct Budget {
     pub wall: Duration,
     cpu: Duration,
     cpu_used_ns: AtomicU64,
+    share: Option<Arc<Share>>,
 }
 
 impl Budget {
     /// The operator's defaults only catch a runaway; a tenant's also protect its neighbours.
-    pub fn new(account: &Account) -> Self {
+    pub fn new(account: &Account, tenant_memory: Option<Arc<Meter>>) -> Self {
         let limits = account.limits;
         let default = |operator, tenant| if account.tenant.is_some() { tenant } else { operator };
         let meter = |name, set: Option<u64>, operator, tenant| {
             Meter::new(name, set.unwrap_or(default(operator, tenant)))
         };
         Self {
-            memory: meter("memory", limits.memory, 2 * GIB, 512 * MIB),
+            memory: Meter::within(
+                "memory",
+                limits.memory.unwrap_or(default(2 * GIB, 512 * MIB)),
+                tenant_memory,
+            ),
+            share: account.share.clone(),
             spool: meter("spool", limits.spool, 1024 * GIB, 16 * GIB),
             handles: meter("handles", limits.handles, 100_000, 10_000),
             bytes_written: meter("bytes-written", limits.bytes_written, u64::MAX, 1024 * GIB),
@@ -50,7 +58,9 @@ impl Budget {
 
     pub fn charge_cpu(&self, time: Duration) -> Result<()> {
         let nanos = time.as_nanos() as u64;
-        if Duration::from_nanos(self.cpu_used_ns.fetch_add(nanos, Relaxed) + nanos) > self.cpu {
+        let used = Duration::from_nanos(self.cpu_used_ns.fetch_add(nanos, Relaxed) + nanos);
+        self.share.iter().for_each(|share| share.note_job_time(used));
+        if used > self.cpu {
             return Err(exceeded("cpu", humantime::format_duration(self.cpu)));
         }
         Ok(())
@@ -59,80 +69,13 @@ impl Budget {
     /// Gives back all that is used up for good. A handle gets that much for each write.
     pub fn renew(&self) {
         self.cpu_used_ns.store(0, Relaxed);
-        for meter in [&self.bytes_written, &self.files_created] {
-            meter.used.store(0, Relaxed);
+        for meter in [&self.bytes_written, &self.files_created, &self.log_bytes] {
+            meter.reset();
         }
     }
 
     pub fn out_of_time(&self) -> Error {
         exceeded("wall", humantime::format_duration(self.wall))
-    }
-}
-
-fn exceeded(name: &str, limit: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Limit, format!("the limit `{name}` of {limit} is reached"))
-        .fix(format!("Make the job smaller, or raise `{name}` under limits in the configuration."))
-}
-
-/// A counter with a limit.
-pub(crate) struct Meter {
-    name: &'static str,
-    limit: u64,
-    used: AtomicU64,
-}
-
-impl Meter {
-    pub fn new(name: &'static str, limit: u64) -> Arc<Self> {
-        Arc::new(Self { name, limit, used: AtomicU64::new(0) })
-    }
-
-    pub fn limit(&self) -> u64 {
-        self.limit
-    }
-
-    /// Uses up `amount` for good.
-    pub fn charge(&self, amount: u64) -> Result<()> {
-        let add = |used: u64| used.checked_add(amount).filter(|total| *total <= self.limit);
-        self.used
-            .fetch_update(Relaxed, Relaxed, add)
-            .map(drop)
-            .map_err(|_| exceeded(self.name, self.limit))
-    }
-
-    /// Uses `amount` until the lease is dropped.
-    pub fn lease(self: &Arc<Self>, amount: u64) -> Result<Lease> {
-        self.charge(amount).map(|()| Lease { meter: self.clone(), amount })
-    }
-
-    pub fn empty_lease(self: &Arc<Self>) -> Lease {
-        Lease { meter: self.clone(), amount: 0 }
-    }
-}
-
-pub(crate) struct Lease {
-    meter: Arc<Meter>,
-    amount: u64,
-}
-
-impl Lease {
-    pub fn grow(&mut self, amount: u64) -> Result<()> {
-        self.meter.charge(amount).map(|()| self.amount += amount)
-    }
-
-    pub fn grow_to(&mut self, amount: u64) -> Result<()> {
-        self.grow(amount.saturating_sub(self.amount))
-    }
-
-    pub fn shrink(&mut self, amount: u64) {
-        let amount = amount.min(self.amount);
-        self.amount -= amount;
-        self.meter.used.fetch_sub(amount, Relaxed);
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.shrink(self.amount);
     }
 }
 

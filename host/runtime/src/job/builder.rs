@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use howdah_storage::{Error, Result};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{ErrorDocument, ErrorView, Job, JobContext, Lease, Message};
+use super::{Job, JobContext, Lease, Message, fairly};
 use crate::gate::Policy;
 use crate::pipeline::{Planner, suggest};
-use crate::{Host, PathGrant, Pipeline, Source};
+use crate::{Header, Host, PathGrant, Pipeline, Source};
 
 /// A job that is being set up. See [`Host::job`].
 #[must_use]
@@ -21,11 +21,11 @@ pub struct JobBuilder {
     tenant: Option<String>,
     params: Vec<(String, Value)>,
     input: BoxStream<'static, Result<Message>>,
+    has_headers: bool,
     grants: Vec<PathGrant>,
     is_confined: bool,
     is_validation: bool,
     cancel: CancellationToken,
-    error_view: Option<ErrorView>,
 }
 
 impl JobBuilder {
@@ -36,11 +36,11 @@ impl JobBuilder {
             tenant: None,
             params: Vec::new(),
             input: futures::stream::iter([Ok(Message::new("{}".into(), None))]).boxed(),
+            has_headers: false,
             grants: Vec::new(),
             is_confined: false,
             is_validation: false,
             cancel: CancellationToken::new(),
-            error_view: None,
         }
     }
 
@@ -58,6 +58,16 @@ impl JobBuilder {
     /// The body for a first step that needs one.
     pub fn input(self, body: Source) -> Self {
         self.inputs(futures::stream::iter([Ok(body)]))
+    }
+
+    /// Messages with headers. Even a first step that needs no input runs once for each.
+    pub fn messages(
+        self,
+        messages: impl Stream<Item = Result<(Header, Option<Source>)>> + Send + 'static,
+    ) -> Self {
+        let input =
+            messages.map_ok(|(header, body)| Message::new(Value::Object(header).to_string(), body));
+        Self { input: input.boxed(), has_headers: true, ..self }
     }
 
     /// A message for each body, for a first step that needs them. An error fails the job.
@@ -88,46 +98,41 @@ impl JobBuilder {
         Self { cancel: token.child_token(), ..self }
     }
 
-    /// Takes each error that a step routes. If `view` fails, so does the job.
-    pub fn error_view(
-        self,
-        view: impl Fn(&ErrorDocument) -> Result<()> + Send + Sync + 'static,
-    ) -> Self {
-        Self { error_view: Some(Box::new(view)), ..self }
-    }
-
     /// Loads the plugins and checks the pipeline. Nothing is read from a store or written.
-    pub async fn prepare(mut self) -> Result<Job> {
+    pub async fn prepare(self) -> Result<Job> {
         let (job, slot) = self.start()?;
-        let params = self.pipeline.params_with(self.params)?;
-        let planner = Planner {
-            job: &job,
-            pipeline: &self.pipeline,
-            params: Value::Object(params).to_string(),
+        let Self { pipeline, params, input, has_headers, is_validation, .. } = self;
+        let params = Value::Object(pipeline.params_with(params)?).to_string();
+        let share = job.account.share.clone();
+        let planning = async move {
+            let plan = Planner { job: &job, pipeline: &pipeline, params }.plan().await;
+            let mut plan = plan.map_err(|error| job.redact_error(error))?;
+            plan.main.source_runs_once = !has_headers;
+            Ok(Job::new(job, plan, input, is_validation, slot))
         };
-        let plan = planner.plan().await.map_err(|error| job.redact_error(error))?;
-        Ok(Job::new(job, plan, self.input, self.is_validation, slot))
+        fairly(share, planning).await
     }
 
     /// Lists values for one setting of the pipeline's first step, given its other settings.
-    pub async fn suggest(mut self, setting: &str) -> Result<Vec<String>> {
-        let (job, _slot) = self.start()?;
-        let step = self
-            .pipeline
-            .steps
-            .first()
-            .ok_or_else(|| Error::invalid("the pipeline has no steps"))?;
-        suggest(&job, step, setting).await.map_err(|error| job.redact_error(error))
+    pub async fn suggest(self, setting: &str) -> Result<Vec<String>> {
+        let ((job, _slot), setting) = (self.start()?, setting.to_owned());
+        let step = self.pipeline.steps.into_iter().next();
+        let step = step.ok_or_else(|| Error::invalid("the pipeline has no steps"))?;
+        let share = job.account.share.clone();
+        let asking = async move {
+            suggest(&job, &step, &setting).await.map_err(|error| job.redact_error(error))
+        };
+        fairly(share, asking).await
     }
 
-    fn start(&mut self) -> Result<(Arc<JobContext>, Lease)> {
+    fn start(&self) -> Result<(Arc<JobContext>, Lease)> {
         let account = self.host.account(self.tenant.as_deref())?;
         let slot = account.running_jobs.lease(1).map_err(|error| {
             error.fix("Wait for another job to end, or raise `jobs` under limits.")
         })?;
         let policy = Policy::new(account.clone(), &self.grants, self.is_confined)?;
         let mut job = JobContext::new(self.host.clone(), account, policy);
-        (job.cancel, job.error_view) = (self.cancel.clone(), self.error_view.take());
+        job.cancel = self.cancel.clone();
         Ok((Arc::new(job), slot))
     }
 }

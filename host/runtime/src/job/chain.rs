@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use howdah_storage::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
@@ -12,6 +12,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::JobContext;
+use super::fairness::thread_time;
 
 /// An error with the step and the message that it belongs to: one entry of the error view, or
 /// the reason why a job failed.
@@ -42,7 +43,7 @@ impl std::fmt::Display for ErrorDocument {
 impl std::error::Error for ErrorDocument {}
 
 /// Takes each routed error. If it fails, so does the job.
-pub(crate) type ErrorView = Box<dyn Fn(&ErrorDocument) -> Result<()> + Send + Sync>;
+pub(crate) type ErrorView = Arc<dyn Fn(&ErrorDocument) -> Result<()> + Send + Sync>;
 
 pub(crate) struct Chain {
     pub job: Arc<JobContext>,
@@ -89,9 +90,9 @@ impl Chain {
     ) -> Result<T> {
         let (mut call, mut used) = (std::pin::pin!(call), Duration::ZERO);
         let metered = std::future::poll_fn(|context| {
-            let start = Instant::now();
+            let start = thread_time();
             let progress = call.as_mut().poll(context);
-            let elapsed = start.elapsed();
+            let elapsed = thread_time().saturating_sub(start);
             used += elapsed;
             self.job
                 .budget

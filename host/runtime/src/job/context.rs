@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use howdah_storage::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
@@ -22,6 +23,7 @@ const MAX_COUNTS: usize = 64;
 const MAX_COUNT_NAME: usize = 64;
 /// What a validation run may read from stores before its preview is cut short.
 const PREVIEW_READ_BYTES: u64 = 256 << 20;
+const CLEANUP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How a job that did not fail went.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -42,7 +44,7 @@ pub(crate) struct JobContext {
     pub budget: Budget,
     pub ledger: Ledger,
     pub cancel: CancellationToken,
-    pub error_view: Option<ErrorView>,
+    pub error_view: Mutex<Option<ErrorView>>,
     pub summary: Mutex<Summary>,
     pub progress: Progress,
     pub staged_folders: StagedFolders,
@@ -59,6 +61,8 @@ pub(crate) struct JobContext {
     pub secrets: Mutex<Vec<SecretString>>,
     /// Storage calls that must run to their end even if the job does not.
     cleanup: TaskTracker,
+    indivisible: TaskTracker,
+    has_given_up: AtomicBool,
     runtime: Handle,
 }
 
@@ -67,13 +71,13 @@ impl JobContext {
         let ledger = Ledger::default();
         Self {
             id: ledger.token().into(),
-            budget: Budget::new(&account),
+            budget: Budget::new(&account, account.tenant.as_ref().map(|_| host.tenant_memory())),
             host,
             account,
             policy,
             ledger,
             cancel: CancellationToken::new(),
-            error_view: None,
+            error_view: Mutex::default(),
             summary: Mutex::default(),
             progress: Progress::default(),
             staged_folders: StagedFolders::default(),
@@ -84,12 +88,14 @@ impl JobContext {
             rolling_file: Mutex::default(),
             secrets: Mutex::default(),
             cleanup: TaskTracker::new(),
+            indivisible: TaskTracker::new(),
+            has_given_up: AtomicBool::new(false),
             runtime: Handle::current(),
         }
     }
 
     pub fn is_validating(&self) -> bool {
-        self.is_validating.load(std::sync::atomic::Ordering::Relaxed)
+        self.is_validating.load(Relaxed)
     }
 
     pub fn count(&self, name: String, amount: u64) {
@@ -132,16 +138,47 @@ impl JobContext {
         })?
     }
 
-    /// Waits for all that runs in the background.
-    pub async fn settle(&self) {
+    /// As [`Self::shield`], for work that would leave a file half changed if it were given up.
+    pub async fn insist<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.shield(self.indivisible.track_future(work)).await
+    }
+
+    /// Waits for all that runs in the background. A job that has failed does not wait long for a
+    /// server that does not answer: its ledger lets a later run clean up.
+    pub async fn settle(&self, has_failed: bool) {
         self.cleanup.close();
-        self.cleanup.wait().await;
+        self.indivisible.close();
+        let patience = async {
+            if !has_failed {
+                self.cancel.cancelled().await;
+            }
+            self.indivisible.wait().await;
+            if !self.has_given_up.load(Relaxed) {
+                tokio::time::sleep(CLEANUP_PATIENCE).await;
+            }
+            self.indivisible.wait().await;
+        };
+        tokio::select! {
+            biased;
+            () = self.cleanup.wait() => {}
+            () = patience => {
+                self.has_given_up.store(true, Relaxed);
+                self.ledger.keep();
+            }
+        }
     }
 
     /// Ends the job, once no step is running.
-    pub async fn finish(&self) -> Summary {
-        self.settle().await;
-        self.staged_folders.remove_all(&self.ledger).await;
+    pub async fn finish(self: &Arc<Self>, has_failed: bool) -> Summary {
+        self.settle(has_failed).await;
+        if self.staged_folders.has_any() {
+            let job = self.clone();
+            self.in_background(async move { job.staged_folders.remove_all(&job.ledger).await });
+            self.settle(false).await;
+        }
         self.ledger.close();
         self.summary.lock().clone()
     }

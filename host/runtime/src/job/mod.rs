@@ -4,8 +4,11 @@ mod budget;
 mod builder;
 mod chain;
 mod context;
+mod fairness;
 mod mailbox;
+mod meter;
 mod progress;
+mod running;
 mod step;
 mod workers;
 
@@ -20,14 +23,17 @@ use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-pub(crate) use self::budget::{Budget, Lease, MemoryLimiter, Meter};
+pub(crate) use self::budget::{Budget, MemoryLimiter};
 pub use self::builder::JobBuilder;
 pub use self::chain::ErrorDocument;
 pub(crate) use self::chain::{Chain, ErrorView, cancelled};
 pub(crate) use self::context::JobContext;
 pub use self::context::Summary;
+pub(crate) use self::fairness::{Share, fairly};
 pub(crate) use self::mailbox::{Inbox, Message, Outbox, Receipt, Receiver, Sender, channel};
+pub(crate) use self::meter::{Lease, Meter};
 pub use self::progress::{Progress, ProgressReport};
+pub use self::running::{Event, Running};
 pub(crate) use self::step::StepContext;
 pub(crate) use self::workers::{CORES, Reply, Work, Workers};
 use crate::pipeline::{Plan, PlannedChain, PlannedStep};
@@ -93,6 +99,20 @@ impl Job {
         Self { context, plan, input, is_validation, _slot: slot }
     }
 
+    /// What the audit log calls this job.
+    pub fn id(&self) -> &str {
+        &self.context.id
+    }
+
+    /// Sends each error that a step routes to `view`. If that fails, so does the job.
+    pub fn error_view(
+        self,
+        view: impl Fn(&ErrorDocument) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        *self.context.error_view.lock() = Some(Arc::new(view));
+        self
+    }
+
     /// How far the job is, while it runs.
     pub fn progress(&self) -> Progress {
         self.context.progress.clone()
@@ -104,7 +124,8 @@ impl Job {
         self.run(&mut headers).await.map(|summary| (headers, summary))
     }
 
-    /// Runs the job. When this returns, nothing of it is left staged or running. Dropping the
+    /// Runs the job. When this returns, nothing of it is left staged or running, unless a
+    /// server has stopped answering. Dropping the
     /// future cancels the job, which then cleans up in the background.
     pub async fn run(self, output: &mut dyn Output) -> Result<Summary, ErrorDocument> {
         let Self { context, plan, input, is_validation, _slot } = self;
@@ -114,7 +135,7 @@ impl Job {
         } else {
             execute(&context, plan, input, output).await
         };
-        let summary = context.finish().await;
+        let summary = context.finish(outcome.is_err()).await;
         outcome.map(|()| summary)
     }
 
@@ -126,7 +147,7 @@ impl Job {
         output: &mut dyn Output,
     ) -> Result<Summary, ErrorDocument> {
         let outcome = run_steps(self.plan.main, input, Some(on_listening), output).await;
-        let summary = self.context.finish().await;
+        let summary = self.context.finish(outcome.is_err()).await;
         outcome.map(|()| summary)
     }
 
@@ -151,7 +172,7 @@ async fn execute(
     job.wants_durable_files.store(!plan.on_success.steps.is_empty(), Relaxed);
     let is_cut_short = plan.main.has_disabled_step && !plan.on_success.steps.is_empty();
     let outcome = run_chain(plan.main, input, output).await;
-    job.settle().await;
+    job.settle(outcome.is_err()).await;
     let summary = job.summary.lock().clone();
     match outcome {
         Ok(()) if summary.routed + summary.discarded > 0 => Ok(()),
@@ -179,10 +200,15 @@ async fn validate(
 ) -> Result<(), ErrorDocument> {
     job.is_validating.store(true, Relaxed);
     for planned in [&mut plan.main, &mut plan.on_success, &mut plan.on_failure] {
-        for step in &mut planned.steps {
-            let checked = planned.chain.within_wall_time(step.check()).await;
-            checked.unwrap_or_else(|error| step.context.fail(error));
-        }
+        let (chain, mut steps) = (planned.chain.clone(), std::mem::take(&mut planned.steps));
+        let checking = async move {
+            for step in &mut steps {
+                let checked = chain.within_wall_time(step.check()).await;
+                checked.unwrap_or_else(|error| step.context.fail(error));
+            }
+            steps
+        };
+        planned.steps = fairly(job.account.share.clone(), checking).await;
         planned.chain.failure().map_or(Ok(()), Err)?;
     }
     // A step after one that does not run would get no input.
@@ -210,7 +236,7 @@ async fn run_chain(
     output: &mut dyn Output,
 ) -> Result<(), ErrorDocument> {
     let Some(first) = planned.steps.first() else { return Ok(()) };
-    let needs_no_input = first.kind == OperationKind::Source && planned.is_main;
+    let needs_no_input = first.kind == OperationKind::Source && planned.source_runs_once;
     let mut input = if needs_no_input { only("{}".into()) } else { input };
     let (chain, (sender, receiver)) = (planned.chain.clone(), channel());
     let feed = async {
@@ -241,12 +267,9 @@ async fn run_steps(
     let (chain, mut running) = (planned.chain, JoinSet::new());
     for step in planned.steps {
         let (sender, receiver) = channel();
-        running.spawn(run_step(
-            step,
-            std::mem::replace(&mut input, receiver),
-            on_listening.take(),
-            sender,
-        ));
+        let step =
+            run_step(step, std::mem::replace(&mut input, receiver), on_listening.take(), sender);
+        running.spawn(fairly(chain.job.account.share.clone(), step));
     }
     if let Some(Err(error)) =
         chain.stopped.run_until_cancelled(deliver(&chain, input, output)).await

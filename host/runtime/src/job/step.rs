@@ -68,7 +68,8 @@ impl StepContext {
             }
             OnError::Route => {
                 job.summary.lock().routed += 1;
-                match job.error_view.as_ref().map(|view| view(&document)) {
+                let view = job.error_view.lock().clone();
+                match view.map(|view| view(&document)) {
                     Some(Err(error)) => error.into(),
                     _ => return Ok(()),
                 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::task::TaskTracker;
 
-use super::{Lease, StepContext, cancelled};
+use super::{Lease, StepContext, cancelled, fairly};
 use crate::Source;
 use crate::body::Body;
 use crate::guest::Instance;
@@ -80,7 +80,9 @@ impl Workers {
             idle.send(queued).map_err(|_| cancelled())?;
         } else if state.started < state.wanted && state.queue.is_empty() {
             state.started += 1;
-            workers.tracker.spawn(serve(step.clone(), queued));
+            workers
+                .tracker
+                .spawn(fairly(step.chain.job.account.share.clone(), serve(step.clone(), queued)));
         } else {
             state.queue.push_back(queued);
         }

@@ -25,7 +25,8 @@ pub(crate) struct Plan {
 
 pub(crate) struct PlannedChain {
     pub chain: Arc<Chain>,
-    pub is_main: bool,
+    /// Whether a first step that needs no input ignores it.
+    pub source_runs_once: bool,
     pub has_disabled_step: bool,
     pub steps: Vec<PlannedStep>,
 }
@@ -85,7 +86,7 @@ impl Planner<'_> {
     ) -> Result<PlannedChain> {
         let mut planned = PlannedChain {
             chain: Chain::new(self.job.clone()),
-            is_main: key == "steps",
+            source_runs_once: false,
             has_disabled_step: steps.iter().any(|step| step.execution == Some(Execution::Disabled)),
             steps: Vec::new(),
         };

@@ -30,6 +30,7 @@ pub(crate) struct Plugin {
     pub schemas: Vec<Schema>,
 }
 
+#[derive(PartialEq)]
 enum Origin {
     Bundled(&'static [u8]),
     File(PluginConfig),
@@ -41,15 +42,24 @@ pub(crate) struct Plugins {
 }
 
 impl Plugins {
-    pub fn new(configured: BTreeMap<String, PluginConfig>) -> Self {
+    /// Keeps what `earlier` has loaded, as far as it is the same.
+    pub fn new(configured: BTreeMap<String, PluginConfig>, earlier: Option<&Self>) -> Self {
         let bundled =
             howdah_bundled::PLUGINS.map(|(name, wasm)| (name.to_owned(), Origin::Bundled(wasm)));
         let all = configured
             .into_iter()
             .map(|(name, config)| (name, Origin::File(config)))
             .chain(bundled);
-        let plugins = all.map(|(name, origin)| (name, (origin, OnceCell::new()))).collect();
-        Self { plugins, expression: OnceCell::new() }
+        let plugins = all.map(|(name, origin)| {
+            let same = earlier
+                .and_then(|earlier| earlier.plugins.get(&name))
+                .filter(|(was, _)| *was == origin);
+            (name, (origin, same.map(|(_, loaded)| loaded.clone()).unwrap_or_default()))
+        });
+        Self {
+            plugins: plugins.collect(),
+            expression: earlier.map(|earlier| earlier.expression.clone()).unwrap_or_default(),
+        }
     }
 
     /// A plugin that `account` may use. Any other is unknown to it.

@@ -128,6 +128,10 @@ impl FileReader for AzureFile {
         &self.status
     }
 
+    fn read_ahead(&self) -> u64 {
+        (PART_BYTES * PARALLEL) as u64
+    }
+
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream {
         in_parallel(range, PART_BYTES as u64, PARALLEL - 1, move |part| {
             let file = self.clone();

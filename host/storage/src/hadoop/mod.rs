@@ -10,7 +10,7 @@ use std::path::Path;
 pub use self::config::HadoopConfig;
 pub(crate) use self::exception::exception;
 pub use self::kerberos::{Kerberos, Proof};
-use crate::http::Trust;
+use crate::Trust;
 use crate::{Backend, Condition, EntryKind, Error, ErrorKind, Location, Mode, OrMissing, Result};
 
 /// The trust store that an `ssl-client.xml` names, if it names one.

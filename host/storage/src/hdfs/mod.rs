@@ -323,6 +323,10 @@ impl FileReader for HdfsFile {
         &self.status
     }
 
+    fn read_ahead(&self) -> u64 {
+        READ_PART * (READ_PARALLEL as u64 + 1)
+    }
+
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream {
         // The client panics past the end.
         let end = range.end.min(self.status.length);

@@ -1,11 +1,10 @@
 //! What the backends that speak HTTP share: one client set-up, and one policy on time and retries.
 
 mod download;
-mod folders;
 mod oauth;
 mod parts;
 mod retry;
-mod trust;
+pub(crate) mod xml;
 
 use std::error::Error as _;
 use std::sync::Arc;
@@ -18,19 +17,16 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use reqwest::dns;
 use reqwest::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Body, Method, Response, Url};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
 pub(crate) use self::download::download;
-pub(crate) use self::folders::KnownFolders;
 pub use self::oauth::Identity;
 pub(crate) use self::oauth::Tokens;
 pub(crate) use self::parts::{Buffer, InFlight};
 pub(crate) use self::retry::{Repeat, Setback};
-pub use self::trust::Trust;
-use crate::{Error, ErrorKind, Location, Result};
+use crate::backend::CONNECT_TIMEOUT;
+use crate::{Error, ErrorKind, Location, Result, Trust};
 
-/// Name look-up, TCP and TLS together. It keeps "nobody is there" under five seconds.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// A body is handed to the socket in pieces of this size, and each piece counts as progress.
 const PIECE_BYTES: usize = 256 * 1024;
 /// A listing's page, or an unpaged listing of a million entries from an old NameNode.
@@ -47,6 +43,9 @@ pub struct HttpOptions {
     pub idle_timeout: Duration,
     /// In place of the system's name look-up.
     pub resolver: Option<Arc<dyn dns::Resolve>>,
+    /// An SSH jump host that makes every connection.
+    #[cfg(feature = "sftp")]
+    pub tunnel: Option<Arc<crate::sftp::Tunnel>>,
 }
 
 impl Default for HttpOptions {
@@ -54,8 +53,10 @@ impl Default for HttpOptions {
         Self {
             trust: None,
             uses_environment: false,
-            idle_timeout: Duration::from_secs(60),
+            idle_timeout: crate::IDLE_TIMEOUT,
             resolver: None,
+            #[cfg(feature = "sftp")]
+            tunnel: None,
         }
     }
 }
@@ -102,15 +103,20 @@ impl Call {
 
 #[derive(Clone)]
 pub(crate) struct Http {
-    client: reqwest::Client,
+    pub client: reqwest::Client,
     pub idle_timeout: Duration,
     /// Until a server has answered once, a failure to connect is taken as a wrong address.
     has_connected: Arc<AtomicBool>,
+    /// Bounds the parts that all uploads together have on their way.
+    part_slots: Arc<Semaphore>,
+    #[cfg(feature = "sftp")]
+    _tunnel: Option<Arc<crate::sftp::Tunnel>>,
 }
 
 impl Http {
     /// Without `needs_tls` it skips loading the system's certificates, which takes milliseconds.
     pub fn new(options: &HttpOptions, needs_tls: bool) -> Result<Self> {
+        let refused = |error| Error::invalid(format!("cannot set up TLS: {}", cause(error)));
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("howdah/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
@@ -118,7 +124,10 @@ impl Http {
             // Jetty and Azure's balancers drop idle connections after 10 s and more.
             .pool_idle_timeout(Duration::from_secs(5));
         if options.trust.is_some() || !needs_tls {
-            builder = builder.tls_certs_only(options.trust.iter().flat_map(Trust::certificates));
+            let certificates = options.trust.iter().flat_map(|trust| &trust.0);
+            let certificates: Result<Vec<_>, _> =
+                certificates.map(|der| reqwest::Certificate::from_der(der)).collect();
+            builder = builder.tls_certs_only(certificates.map_err(refused)?);
         }
         if !options.uses_environment {
             builder = builder.no_proxy();
@@ -126,10 +135,19 @@ impl Http {
         if let Some(resolver) = &options.resolver {
             builder = builder.dns_resolver(resolver.clone());
         }
-        let client = builder
-            .build()
-            .map_err(|error| Error::invalid(format!("cannot set up TLS: {}", cause(error))))?;
-        Ok(Self { client, idle_timeout: options.idle_timeout, has_connected: Arc::default() })
+        #[cfg(feature = "sftp")]
+        if let Some(tunnel) = &options.tunnel {
+            builder = builder.no_proxy().proxy(reqwest::Proxy::all(tunnel.url()).map_err(refused)?);
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Self {
+            client: builder.build().map_err(refused)?,
+            idle_timeout: options.idle_timeout,
+            has_connected: Arc::default(),
+            part_slots: Arc::new(Semaphore::new((4 * cores).clamp(8, 64))),
+            #[cfg(feature = "sftp")]
+            _tunnel: options.tunnel.clone(),
+        })
     }
 
     /// One try. Any status is an answer.

@@ -1,4 +1,4 @@
-//! Access tokens from Microsoft Entra ID.
+//! Access tokens from Microsoft Entra ID, and from a machine's instance metadata.
 
 use std::time::{Duration, Instant};
 
@@ -30,6 +30,11 @@ pub enum Identity {
     Instance {
         /// Chooses among several identities.
         client_id: Option<String>,
+        /// By default the instance metadata service.
+        authority: Option<String>,
+    },
+    /// The service account of a machine in Google's cloud.
+    GoogleInstance {
         /// By default the instance metadata service.
         authority: Option<String>,
     },
@@ -80,6 +85,14 @@ impl Tokens {
                     client_id.unwrap_or("instance".into()),
                     "instance",
                 )
+            }
+            Identity::GoogleInstance { authority } => {
+                let url = with_path(
+                    &base_url(authority.as_deref().unwrap_or(INSTANCE_METADATA))?,
+                    "/computeMetadata/v1/instance/service-accounts/default/token",
+                );
+                let call = Call::new(Method::GET, url).header("metadata-flavor", "Google")?;
+                (call, "instance".into(), "instance")
             }
         };
         // The metadata service refuses a request that came through a proxy.

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use tokio::task::JoinSet;
 
+use super::Http;
 use crate::{Error, ErrorKind, Result};
 
 /// Chunks below this size are copied together, so they neither pin their buffers nor multiply.
@@ -51,19 +52,26 @@ impl Buffer {
 pub(crate) struct InFlight(JoinSet<Result<()>>);
 
 impl InFlight {
-    /// Starts `request` once fewer than `limit` are running.
+    /// Starts `request` once fewer than `limit` are running here, and the client has room.
     pub async fn start(
         &mut self,
+        http: &Http,
         limit: usize,
         request: impl Future<Output = Result<()>> + Send + 'static,
     ) -> Result<()> {
         self.wait_for(limit.saturating_sub(1)).await?;
-        self.0.spawn(request);
+        let slot = http.part_slots.clone().acquire_owned().await;
+        self.0.spawn(async move { (request.await, slot).0 });
         Ok(())
     }
 
     pub async fn finish(&mut self) -> Result<()> {
         self.wait_for(0).await
+    }
+
+    /// Waits for all, however they end.
+    pub async fn settle(&mut self) {
+        while self.0.join_next().await.is_some() {}
     }
 
     async fn wait_for(&mut self, left: usize) -> Result<()> {

@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::{permission_bits, status};
-use crate::{Condition, Error, ErrorKind, Fence, Location, Result, Status};
+use crate::{Condition, Error, Fence, Location, Result, Status};
 
 /// Linux's own limit on links in one path.
 const MAX_LINKS: usize = 40;
@@ -39,7 +39,7 @@ impl Slot {
             match at.fence() {
                 Fence::None => {}
                 Fence::Beneath(_) if target.is_relative() => {}
-                _ => return Err(escapes(at)),
+                _ => return Err(Error::escapes(at)),
             }
             path.pop();
             path.push(target);
@@ -146,17 +146,12 @@ fn trusted_depth(fence: Fence) -> usize {
     }
 }
 
-fn escapes(at: &Location) -> Error {
-    Error::new(ErrorKind::Denied, format!("{at} leads through a symbolic link out of the grant"))
-        .fix("Name the link's target instead.")
-}
-
 pub(super) fn failed(at: &Location) -> impl Fn(io::Error) -> Error {
-    |error| {
+    move |error| {
         // cap-std reports an escape as a refusal that did not come from the system.
         if error.kind() == io::ErrorKind::PermissionDenied && error.raw_os_error().is_none() {
-            return escapes(at);
+            return Error::escapes(at);
         }
-        Error::io(&error, &*at)
+        Error::io(&error, at)
     }
 }

@@ -14,8 +14,9 @@ use secrecy::SecretString;
 use tokio::sync::OnceCell;
 
 use self::client::{Client, Request};
+use crate::folders::KnownFolders;
 use crate::hadoop::{self, HadoopConfig, Kerberos};
-use crate::http::{HttpOptions, Identity, KnownFolders, Repeat, unexpected};
+use crate::http::{HttpOptions, Identity, Repeat, unexpected};
 use crate::{
     Appender, Attributes, Backend, Capabilities, Checksum, Condition, EntryStream, Error,
     ErrorKind, Extended, FileReader, Location, Login, Mode, Result, Status, Summary, Upload,

@@ -6,16 +6,20 @@ use std::sync::Arc;
 use howdah_storage::azure::{self, AzureOptions, Credential};
 use howdah_storage::hadoop::{HadoopConfig, Kerberos, Proof};
 use howdah_storage::hdfs::{self, HdfsOptions};
-use howdah_storage::http::{HttpOptions, Identity, Trust};
+use howdah_storage::http::{HttpOptions, Identity};
 use howdah_storage::webhdfs::{Authentication, WebHdfs, WebHdfsOptions};
-use howdah_storage::{Backend, Capabilities, Location, conformance, local};
+use howdah_storage::{
+    Backend, Capabilities, IDLE_TIMEOUT, Location, Trust, bucket, conformance, ftp, local, sftp,
+    smb, web,
+};
 
+use super::stores::{NAMES, Store};
 use super::{fact, secure, unique_name};
 use crate::docs::assert_page;
 use crate::support::Desk;
 
 /// Each with the server that it is tested against.
-const BACKENDS: [(&str, &str); 9] = [
+const BACKENDS: [(&str, &str); 18] = [
     ("file", "the local disk"),
     ("hdfs", "Apache Hadoop"),
     ("hdfs with Kerberos", "Apache Hadoop, MIT KDC"),
@@ -25,6 +29,15 @@ const BACKENDS: [(&str, &str); 9] = [
     ("wasb", "Azurite"),
     ("abfs", "a fake"),
     ("adl", "a fake"),
+    ("s3", "MinIO"),
+    ("gs", "MinIO behind a fake"),
+    ("sftp", "OpenSSH"),
+    ("ftp", "vsftpd"),
+    ("ftp with MLSD", "pyftpdlib"),
+    ("ftps, explicit", "vsftpd"),
+    ("ftps, implicit", "vsftpd"),
+    ("smb", "Samba"),
+    ("https", "nginx"),
 ];
 
 pub fn web_options(endpoint: Option<String>, http: HttpOptions) -> WebHdfsOptions {
@@ -48,6 +61,88 @@ pub fn azure_options(server: &str) -> AzureOptions {
     }
 }
 
+async fn connect_other(name: &str) -> (Arc<dyn Backend>, Location) {
+    let store = Store::new(match name {
+        "ftp with MLSD" => "ftp-mlsd",
+        "ftps, explicit" => "ftps",
+        "ftps, implicit" => "ftps-implicit",
+        _ => NAMES.into_iter().find(|known| *known == name).unwrap(),
+    });
+    let (root, idle_timeout) = (Location::parse(&store.url("")).unwrap(), IDLE_TIMEOUT);
+    let login = |server| {
+        (fact(&format!("/{server}/user")).to_owned(), fact(&format!("/{server}/password")).into())
+    };
+    let trust =
+        |server| Some(Trust::load(Path::new(fact(&format!("/{server}/ca_file"))), "").unwrap());
+    let bucket = |server, credential| {
+        let endpoint = Some(fact(&format!("/{server}/endpoint")).into());
+        bucket::connect(
+            &root,
+            bucket::BucketOptions {
+                credential,
+                endpoint,
+                region: None,
+                http: HttpOptions::default(),
+            },
+        )
+    };
+    let backend = match store.name {
+        "s3" => bucket(
+            "minio",
+            bucket::Credential::Keys {
+                access_key: fact("/minio/access_key").into(),
+                secret_key: fact("/minio/secret_key").into(),
+                session_token: None,
+            },
+        ),
+        "gs" => bucket("gcs", bucket::Credential::GoogleFile(fact("/gcs/service_account").into())),
+        "sftp" => {
+            let ((user, password), fingerprint) =
+                (login("sftp"), Some(fact("/sftp/fingerprint").into()));
+            let options = sftp::SshOptions {
+                user,
+                password: Some(password),
+                private_keys: Vec::new(),
+                passphrase: None,
+                known_hosts: Vec::new(),
+                fingerprint,
+                idle_timeout,
+            };
+            sftp::connect(&root, options).await
+        }
+        "smb" => {
+            let (user, password) = login("samba");
+            Ok(smb::connect(&root, smb::SmbOptions { user, password, idle_timeout }))
+        }
+        "https" => {
+            let ((user, password), http) =
+                (login("nginx"), HttpOptions { trust: trust("nginx"), ..HttpOptions::default() });
+            web::connect(
+                &root,
+                web::WebOptions {
+                    authorization: web::Authorization::Basic(user, password),
+                    may_leave_host: false,
+                    http,
+                },
+            )
+        }
+        ftp => {
+            let (user, password) = login(if ftp == "ftp-mlsd" { "pyftpdlib" } else { "vsftpd" });
+            let tls = ftp.starts_with("ftps").then_some(if ftp == "ftps" {
+                ftp::Tls::Explicit
+            } else {
+                ftp::Tls::Implicit
+            });
+            ftp::connect(
+                &root,
+                ftp::FtpOptions { user, password, tls, trust: trust("vsftpd"), idle_timeout },
+            )
+            .await
+        }
+    };
+    (backend.unwrap(), root)
+}
+
 async fn connect(name: &str, desk: &Desk) -> (Arc<dyn Backend>, Location) {
     let server = match name {
         "file" => &desk.expand("@/"),
@@ -58,7 +153,8 @@ async fn connect(name: &str, desk: &Desk) -> (Arc<dyn Backend>, Location) {
         "webhdfs through HttpFS" => fact("/httpfs/url"),
         "wasb" => "wasb://data@howdah.blob.core.windows.net",
         "abfs" => fact("/adls/abfs_url"),
-        _ => "adl://howdah",
+        "adl" => "adl://howdah",
+        _ => return connect_other(name).await,
     };
     let root = Location::parse(&format!("{server}/tmp/{}", unique_name(desk))).unwrap();
     let (mut config, mut kerberos, mut http) =
@@ -114,7 +210,9 @@ fn every_backend_conforms_as_the_manual_says() {
         let desk = Desk::new();
         let (backend, root) = connect(name, &desk).await;
         conformance::run(backend.clone(), root.clone()).await;
-        backend.delete(&root, true).await.unwrap();
+        if backend.capabilities().folders {
+            backend.delete(&root, true).await.unwrap();
+        }
         backend.capabilities()
     };
     let outcomes = BACKENDS.map(|(name, _)| runtime.block_on(runtime.spawn(check(name))));
@@ -129,6 +227,8 @@ fn every_backend_conforms_as_the_manual_says() {
     let mut page = include_str!("backends.md").to_owned();
     for ((name, server), outcome) in BACKENDS.into_iter().zip(outcomes) {
         let Capabilities {
+            folders,
+            exclusive_create,
             modes,
             append,
             durable_append,
@@ -141,6 +241,8 @@ fn every_backend_conforms_as_the_manual_says() {
             trash,
         } = outcome.unwrap();
         let cells = [
+            folders,
+            exclusive_create,
             atomic_replace,
             atomic_rename,
             append,

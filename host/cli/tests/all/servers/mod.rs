@@ -2,12 +2,18 @@
 
 mod archivers;
 mod azure;
+mod buckets;
 mod conformance;
+mod destinations;
 mod differential;
+mod file_servers;
 mod hdfs;
 mod proxy;
 mod secure;
+mod serving;
+mod stores;
 mod transfers;
+mod web;
 mod webhdfs;
 
 use std::sync::LazyLock;

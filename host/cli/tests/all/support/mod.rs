@@ -1,5 +1,7 @@
 //! A folder to work in, and the `howdah` command run in it.
 
+pub mod doors;
+pub mod served;
 pub mod zip;
 
 use std::collections::BTreeMap;

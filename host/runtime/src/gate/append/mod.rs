@@ -44,6 +44,7 @@ struct State {
     initial_length: u64,
     staged: Option<Staged>,
     queued: Lease,
+    _open: Lease,
 }
 
 impl Gate {
@@ -52,11 +53,12 @@ impl Gate {
             self.clone(),
             self.admit(&self.locate(place).await?, Verb::Append, Reach::Entry).await?,
         );
+        let held = self.hold_open(0)?;
         self.job()
             .shield(async move {
                 let tail = Tail::open(target.backend.clone(), target.at.clone(), false).await?;
                 gate.job().written.lock().insert(digest(&target.target.at));
-                Ok(Appender::new(gate, target, tail, None, Found::default()))
+                Ok(Appender::new(gate, target, tail, None, Found::default(), held))
             })
             .await
     }
@@ -68,10 +70,11 @@ impl Gate {
         if !target.backend.capabilities().durable_append {
             return Err(unsupported(&target.at, "the durable append that a rolling file needs"));
         }
+        let held = self.hold_open(0)?;
         self.job()
             .shield(async move {
                 let (tail, staged, found) = staged::open(&gate, &target, adopt).await?;
-                Ok(Appender::new(gate, target, tail, Some(staged), found))
+                Ok(Appender::new(gate, target, tail, Some(staged), found, held))
             })
             .await
     }
@@ -84,7 +87,7 @@ macro_rules! shielded {
         $appender
             .gate
             .job()
-            .shield(async move {
+            .insist(async move {
                 let $state = state.as_mut().ok_or_else(closed)?;
                 $call.await
             })
@@ -103,10 +106,17 @@ impl Appender {
         tail: Tail,
         staged: Option<Staged>,
         found: Found,
+        [_open, queued]: [Lease; 2],
     ) -> Self {
-        let queued = gate.job().budget.memory.empty_lease();
-        let state =
-            State { gate: gate.clone(), target, initial_length: tail.landed, tail, staged, queued };
+        let state = State {
+            gate: gate.clone(),
+            target,
+            initial_length: tail.landed,
+            tail,
+            staged,
+            queued,
+            _open,
+        };
         Self { gate, state: Arc::new(Mutex::new(Some(state))), found }
     }
 
@@ -164,7 +174,7 @@ impl Appender {
 
     async fn end(&self, is_published: bool) -> Result<()> {
         let state = self.state.lock().await.take().ok_or_else(closed)?;
-        self.gate.job().shield(state.close(is_published)).await
+        self.gate.job().insist(state.close(is_published)).await
     }
 }
 

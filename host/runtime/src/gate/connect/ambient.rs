@@ -23,6 +23,22 @@ pub(super) fn azure_account() -> Option<String> {
         .or_else(|| connection_string("AccountName"))
 }
 
+pub(super) fn home_file(path: &str) -> Option<std::path::PathBuf> {
+    Some(dirs::home_dir()?.join(path)).filter(|file| file.exists())
+}
+
+pub(super) fn google_file() -> Option<std::path::PathBuf> {
+    let named = variable(&["GOOGLE_APPLICATION_CREDENTIALS"]).map(Into::into);
+    named.or_else(|| home_file(".config/gcloud/application_default_credentials.json"))
+}
+
+pub(in crate::gate) fn has_bucket_credentials(family: Scheme) -> bool {
+    match family {
+        Scheme::Gs => google_file().is_some(),
+        _ => variable(&["AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE"]).is_some(),
+    }
+}
+
 /// The server that the environment names for a scheme.
 pub(in crate::gate) fn default_root(scheme: Scheme) -> Result<Option<Location>> {
     if let Some(account) = azure_account().filter(|_| scheme.has_container()) {

@@ -140,7 +140,16 @@ impl Connecting<'_> {
             acting_as,
             endpoint,
             config: hadoop,
-            http: self.http()?,
+            http: match self.route.store.as_ref().and_then(|store| store.via.as_deref()) {
+                None => self.http()?,
+                #[cfg(feature = "sftp")]
+                Some(jump_host) => howdah_storage::http::HttpOptions {
+                    tunnel: Some(self.tunnel(jump_host).await?),
+                    ..self.http()?
+                },
+                #[cfg(not(feature = "sftp"))]
+                Some(jump_host) => return Err(super::not_built(&jump_host.root)),
+            },
         };
         Ok(Arc::new(WebHdfs::new(&self.root, &options)?))
     }

@@ -1,7 +1,7 @@
 //! The settings that the HTTP backends share: trust, and identities in Entra ID.
 
-use howdah_storage::Result;
-use howdah_storage::http::{HttpOptions, Identity, Trust};
+use howdah_storage::http::{HttpOptions, Identity};
+use howdah_storage::{Result, Trust};
 
 use super::Connecting;
 use super::ambient::variable;
@@ -22,14 +22,26 @@ impl Connecting<'_> {
         if let Some(file) = self.ssl_config() {
             trust = howdah_storage::hadoop::trust_from_ssl_config(&file)?;
         }
-        let defaults = HttpOptions::default();
-        let idle_timeout = self.config.idle_timeout.unwrap_or(defaults.idle_timeout);
         Ok(HttpOptions {
             trust: trust.take(),
             uses_environment: self.is_ambient,
-            idle_timeout,
-            ..defaults
+            idle_timeout: self.idle_timeout(),
+            ..HttpOptions::default()
         })
+    }
+
+    #[cfg(feature = "http")]
+    pub(super) fn web(&self) -> Result<std::sync::Arc<dyn howdah_storage::Backend>> {
+        use howdah_storage::web::{Authorization, WebOptions, connect};
+        let authorization = match (&self.config.token, &self.config.user) {
+            (Some(token), _) => Authorization::Bearer(token.reveal()?),
+            (_, Some(user)) => Authorization::Basic(user.clone(), self.password()?),
+            _ => Authorization::Anonymous,
+        };
+        connect(
+            &self.root,
+            WebOptions { authorization, may_leave_host: self.is_ambient, http: self.http()? },
+        )
     }
 
     /// Whether the environment's Azure credentials may be sent to this location's host.
@@ -48,7 +60,8 @@ impl Connecting<'_> {
                 authority,
             }),
             (_, client_id, _) => {
-                config.credentials.map(|_| Identity::Instance { client_id, authority })
+                let is_instance = matches!(config.credentials, Some(crate::Credentials::Instance));
+                is_instance.then_some(Identity::Instance { client_id, authority })
             }
         })
     }

@@ -1,20 +1,39 @@
 //! Making backends, and keeping them for later jobs.
 
+#![cfg_attr(
+    not(all(
+        feature = "azure",
+        feature = "ftp",
+        feature = "gcs",
+        feature = "hdfs",
+        feature = "http",
+        feature = "s3",
+        feature = "sftp",
+        feature = "smb"
+    )),
+    allow(dead_code, unused_imports, reason = "each backend uses a part")
+)]
+
 pub(super) mod ambient;
 #[cfg(feature = "azure")]
 mod azure;
+#[cfg(any(feature = "gcs", feature = "s3"))]
+mod bucket;
+mod file_servers;
 #[cfg(feature = "webhdfs")]
 mod hadoop;
-#[cfg(any(feature = "azure", feature = "webhdfs"))]
+#[cfg(feature = "http-client")]
 mod http;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use howdah_storage::local::LocalDisk;
 use howdah_storage::mounts::Mounts;
 use howdah_storage::{Backend, Endpoint, Error, ErrorKind, Location, Result, Scheme, unsupported};
 use parking_lot::Mutex;
+use secrecy::SecretString;
 use tokio::sync::OnceCell;
 
 use super::{Impersonation, Place, Route, Target};
@@ -23,9 +42,12 @@ use crate::account::Account;
 use crate::job::JobContext;
 
 const DEFAULT_MAX_PROJECT_FILE: u64 = 100_000_000;
+/// Clients that are kept for later jobs, and for how long. A job holds on to those that it uses.
+const MAX_CLIENTS: usize = 1024;
+const MAX_IDLE: Duration = Duration::from_secs(600);
 
 /// All that sets one client apart from another.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     endpoint: Endpoint,
     store: Option<String>,
@@ -38,7 +60,7 @@ struct Key {
 type Slot = Arc<OnceCell<Arc<dyn Backend>>>;
 
 #[derive(Default)]
-pub(crate) struct Connections(Mutex<HashMap<Key, Slot>>);
+pub(crate) struct Connections(Mutex<HashMap<Key, (Slot, Instant)>>);
 
 impl Connections {
     /// Resolves a place for the job's account. Only a relative path may need the server.
@@ -85,6 +107,7 @@ impl Connections {
                 at
             }
         };
+        let at = at.with_query(place.query.as_deref());
         Ok(Target { route: route_by(account.stores.serving(&at, named)?), at })
     }
 
@@ -120,6 +143,9 @@ impl Connections {
     }
 
     async fn pooled(&self, account: &Account, target: &Target) -> Result<Arc<dyn Backend>> {
+        if target.at.endpoint().scheme() == Scheme::File && target.route.acting_as.is_none() {
+            return Ok(Arc::new(LocalDisk));
+        }
         let key = Key {
             endpoint: target.at.endpoint().clone(),
             store: target.route.store.as_ref().map(|store| store.name.clone()),
@@ -127,16 +153,24 @@ impl Connections {
             ssl_config: target.route.ssl_config.clone(),
             tenant: account.tenant.clone(),
         };
-        let slot = self.0.lock().entry(key).or_default().clone();
-        slot.get_or_try_init(|| connect(account, target)).await.cloned()
+        self.slot(key).get_or_try_init(|| Box::pin(connect(account, target))).await.cloned()
+    }
+
+    fn slot(&self, key: Key) -> Slot {
+        let (mut slots, now) = (self.0.lock(), Instant::now());
+        if !slots.contains_key(&key) {
+            slots.retain(|_, (_, used)| now - *used < MAX_IDLE);
+            let oldest =
+                slots.iter().min_by_key(|(_, (_, used))| *used).map(|(key, _)| key.clone());
+            oldest.filter(|_| slots.len() >= MAX_CLIENTS).map(|oldest| slots.remove(&oldest));
+        }
+        let (slot, used) = slots.entry(key).or_insert_with(|| (Slot::default(), now));
+        *used = now;
+        slot.clone()
     }
 }
 
 /// All that a new client is made from.
-#[cfg_attr(
-    not(all(feature = "azure", feature = "webhdfs")),
-    allow(dead_code, reason = "each backend uses a part")
-)]
 struct Connecting<'a> {
     root: Location,
     account: &'a Account,
@@ -145,6 +179,23 @@ struct Connecting<'a> {
     config: &'a StoreConfig,
     /// Whether the process's environment may fill in what `config` leaves out.
     is_ambient: bool,
+}
+
+impl Connecting<'_> {
+    fn idle_timeout(&self) -> Duration {
+        self.config.idle_timeout.unwrap_or(howdah_storage::IDLE_TIMEOUT)
+    }
+
+    /// Empty if the store has none.
+    fn password(&self) -> Result<SecretString> {
+        self.config.password.as_ref().map_or(Ok("".into()), crate::Secret::reveal)
+    }
+}
+
+fn not_built(root: &Location) -> Error {
+    let message =
+        format!("{root}: this build was made without {}", root.endpoint().scheme().name());
+    Error::new(ErrorKind::Unsupported, message).fix("Build Howdah with its default features.")
 }
 
 async fn connect(account: &Account, Target { at, route }: &Target) -> Result<Arc<dyn Backend>> {
@@ -164,17 +215,27 @@ async fn connect(account: &Account, Target { at, route }: &Target) -> Result<Arc
         return Err(unsupported(at, "impersonation"));
     }
     match scheme.family() {
-        Scheme::File => Ok(Arc::new(LocalDisk)),
         #[cfg(feature = "hdfs")]
         Scheme::Hdfs | Scheme::ViewFs => connecting.hdfs().await,
         #[cfg(feature = "webhdfs")]
         Scheme::WebHdfs | Scheme::SWebHdfs | Scheme::Adl => connecting.webhdfs().await,
         #[cfg(feature = "azure")]
         Scheme::Wasb | Scheme::Abfs => connecting.azure(),
-        _ => Err(Error::new(
-            ErrorKind::Unsupported,
-            format!("{}: this build was made without {}", connecting.root, scheme.name()),
-        )
-        .fix("Build Howdah with its default features.")),
+        #[cfg(feature = "s3")]
+        Scheme::S3 => connecting.s3(),
+        #[cfg(feature = "gcs")]
+        Scheme::Gs => connecting.gcs(),
+        #[cfg(feature = "sftp")]
+        Scheme::Sftp => connecting.sftp().await,
+        #[cfg(feature = "ftp")]
+        Scheme::Ftp | Scheme::Ftps => connecting.ftp().await,
+        #[cfg(feature = "smb")]
+        Scheme::Smb => connecting.smb(),
+        #[cfg(feature = "http")]
+        Scheme::Http | Scheme::Https => connecting.web(),
+        Scheme::Custom => config.backend.clone().map(|custom| custom.0).ok_or_else(|| {
+            Error::invalid(format!("{}: this program has no such backend", connecting.root))
+        }),
+        _ => Err(not_built(&connecting.root)),
     }
 }

@@ -4,28 +4,16 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
-use roxmltree::{Document, Node};
+use roxmltree::Node;
 
 use super::Blobs;
 use super::metadata::Metadata;
-use crate::http::{Repeat, Reply, unexpected};
+use crate::http::xml::{child, parse_xml, text};
+use crate::http::{Repeat, unexpected};
 use crate::{Entry, EntryKind, EntryStream, Error, Location, Result, Status};
 
 /// The service's own maximum.
 const PAGE_ENTRIES: u32 = 5000;
-
-pub(super) fn child<'a>(node: Node<'a, 'a>, name: &str) -> Option<Node<'a, 'a>> {
-    node.children().find(|child| child.has_tag_name(name))
-}
-
-pub(super) fn text<'a>(node: Node<'a, 'a>, name: &str) -> Option<&'a str> {
-    child(node, name)?.text()
-}
-
-pub(super) fn parse_xml<'a>(reply: &'a Reply, at: &Location) -> Result<Document<'a>> {
-    let text = std::str::from_utf8(&reply.body).ok();
-    text.and_then(|text| Document::parse(text).ok()).ok_or_else(|| unexpected(at, "XML"))
-}
 
 /// Blobs and prefixes, by their names after the folder's, and the marker of the next page.
 pub(super) struct Page {

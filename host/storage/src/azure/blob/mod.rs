@@ -14,7 +14,8 @@ use reqwest::Method;
 use self::metadata::{Metadata, Properties};
 use super::AzureFile;
 use super::client::{Client, conditional};
-use crate::http::{Call, KnownFolders, Repeat, with_path};
+use crate::folders::KnownFolders;
+use crate::http::{Call, Repeat, with_path};
 use crate::{
     Appender, Attributes, Backend, Capabilities, Condition, EntryKind, EntryStream, Error,
     ErrorKind, FileReader, Location, Login, Mode, OrMissing, Result, Status, Upload, UploadOptions,

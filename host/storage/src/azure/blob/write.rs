@@ -9,10 +9,10 @@ use futures::TryStreamExt;
 use reqwest::Method;
 
 use super::Blobs;
-use super::list::{parse_xml, text};
 use super::metadata::{Metadata, Properties};
 use crate::azure::client::conditional;
 use crate::azure::{AzureFile, PARALLEL, PART_BYTES};
+use crate::http::xml::{parse_xml, text};
 use crate::http::{Buffer, Call, InFlight, Repeat};
 use crate::{
     Appender, Condition, Error, ErrorKind, Location, OrMissing, Result, Upload, unsupported,
@@ -108,7 +108,9 @@ impl Blocks {
         self.ids.push(id);
         self.staged += 1;
         self.in_flight
-            .start(parallel, async move { client.ask(call, &at, Repeat::Harmless).await.map(drop) })
+            .start(&self.blobs.0.client.http, parallel, async move {
+                client.ask(call, &at, Repeat::Harmless).await.map(drop)
+            })
             .await
     }
 

@@ -65,7 +65,9 @@ impl Parts {
             (self.call("append")?.body(part), self.lake.clone(), self.at.clone());
         self.sent += call.body_length() as u64;
         self.in_flight
-            .start(PARALLEL, async move { lake.0.ask(call, &at, Repeat::Harmless).await.map(drop) })
+            .start(&self.lake.0.http, PARALLEL, async move {
+                lake.0.ask(call, &at, Repeat::Harmless).await.map(drop)
+            })
             .await
     }
 

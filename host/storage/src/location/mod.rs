@@ -1,253 +1,19 @@
 //! URLs, parsed once into the only type that grants and backends accept.
 
+mod endpoint;
+mod scheme;
+
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{Error, ErrorKind, Result};
+pub use self::endpoint::Endpoint;
+pub use self::scheme::Scheme;
+use crate::{Error, Result};
 
 /// Longer than any store allows, and short enough to keep matching and messages cheap.
 const MAX_URL_BYTES: usize = 16 * 1024;
-
-/// The protocol of a location.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Scheme {
-    /// The local disk.
-    File,
-    /// HDFS over its native protocol.
-    Hdfs,
-    /// A client-side table of HDFS mounts.
-    ViewFs,
-    /// HDFS over HTTP.
-    WebHdfs,
-    /// HDFS over HTTPS.
-    SWebHdfs,
-    /// Azure Blob Storage.
-    Wasb,
-    /// The same store as [`Self::Wasb`].
-    Wasbs,
-    /// Azure Data Lake Storage Gen2.
-    Abfs,
-    /// The same store as [`Self::Abfs`].
-    Abfss,
-    /// Azure Data Lake Storage Gen1.
-    Adl,
-    /// The project store.
-    Project,
-}
-
-/// Each scheme with its name and default port.
-const SCHEMES: [(Scheme, &str, Option<u16>); 11] = [
-    (Scheme::File, "file", None),
-    (Scheme::Hdfs, "hdfs", Some(8020)),
-    (Scheme::ViewFs, "viewfs", None),
-    (Scheme::WebHdfs, "webhdfs", Some(9870)),
-    (Scheme::SWebHdfs, "swebhdfs", Some(9871)),
-    (Scheme::Wasb, "wasb", None),
-    (Scheme::Wasbs, "wasbs", None),
-    (Scheme::Abfs, "abfs", None),
-    (Scheme::Abfss, "abfss", None),
-    (Scheme::Adl, "adl", None),
-    (Scheme::Project, "sldb", None),
-];
-
-impl Scheme {
-    fn row(self) -> (&'static str, Option<u16>) {
-        let row = SCHEMES.iter().find(|row| row.0 == self).expect("every scheme has a row");
-        (row.1, row.2)
-    }
-
-    /// The name in a URL.
-    pub fn name(self) -> &'static str {
-        self.row().0
-    }
-
-    /// Whether a URL of this scheme names a server.
-    pub fn has_host(self) -> bool {
-        !matches!(self, Self::File | Self::Project)
-    }
-
-    /// One scheme for all that name the same store.
-    pub fn family(self) -> Self {
-        match self {
-            Self::Wasbs => Self::Wasb,
-            Self::Abfss => Self::Abfs,
-            other => other,
-        }
-    }
-
-    /// Whether a URL of this scheme names a container before its host.
-    pub fn has_container(self) -> bool {
-        matches!(self.family(), Self::Wasb | Self::Abfs)
-    }
-
-    /// What a host that is only an account's name stands for.
-    fn domain(self) -> Option<&'static str> {
-        match self.family() {
-            Self::Wasb => Some("blob.core.windows.net"),
-            Self::Abfs => Some("dfs.core.windows.net"),
-            Self::Adl => Some("azuredatalakestore.net"),
-            _ => None,
-        }
-    }
-
-    fn parse(name: &str) -> Result<Self> {
-        match SCHEMES.iter().find(|row| row.1.eq_ignore_ascii_case(name)) {
-            Some(row) => Ok(row.0),
-            None if ["hftp", "hsftp"].iter().any(|old| old.eq_ignore_ascii_case(name)) => {
-                Err(Error::new(ErrorKind::Unsupported, format!("Hadoop 3 has dropped {name}"))
-                    .fix("Use webhdfs:// or swebhdfs:// with the same host and port."))
-            }
-            None => {
-                let known = SCHEMES.map(|row| row.1).join(", ");
-                Err(Error::new(ErrorKind::Unsupported, format!("there is no scheme `{name}`"))
-                    .fix(format!("Use one of: {known}.")))
-            }
-        }
-    }
-}
-
-/// A scheme with its server. Two endpoints are equal if they differ only in a default port.
-#[derive(Clone, Debug, Eq)]
-pub struct Endpoint {
-    scheme: Scheme,
-    container: String,
-    host: String,
-    port: Option<u16>,
-}
-
-impl Endpoint {
-    /// The protocol.
-    pub fn scheme(&self) -> Scheme {
-        self.scheme
-    }
-
-    /// As typed, because the name of a name service is case-sensitive; empty if there is none.
-    pub fn host(&self) -> &str {
-        &self.host
-    }
-
-    /// The container or file system on that host; empty if there is none.
-    pub fn container(&self) -> &str {
-        &self.container
-    }
-
-    /// Whether both are on one server or account, whatever their containers.
-    pub fn has_server_of(&self, other: &Self) -> bool {
-        self.scheme.family() == other.scheme.family()
-            && self.host.eq_ignore_ascii_case(&other.host)
-            && self.port() == other.port()
-    }
-
-    /// Whether `other` is this endpoint or, if this is a whole account, one of its containers.
-    pub fn covers(&self, other: &Self) -> bool {
-        self.has_server_of(other)
-            && (self.container.is_empty() || self.container == other.container)
-    }
-
-    /// The same text for equal endpoints.
-    pub fn key(&self) -> String {
-        format!(
-            "{} {} {} {:?}",
-            self.scheme.family().name(),
-            self.container,
-            self.host.to_ascii_lowercase(),
-            self.port()
-        )
-    }
-
-    /// The port as typed.
-    pub fn typed_port(&self) -> Option<u16> {
-        self.port
-    }
-
-    /// The port as typed, or the scheme's default.
-    pub fn port(&self) -> Option<u16> {
-        self.port.or(self.scheme.row().1)
-    }
-
-    /// Whether the server is still to be taken from a store.
-    pub fn lacks_host(&self) -> bool {
-        self.scheme.has_host() && self.host.is_empty()
-    }
-
-    fn parse(scheme: Scheme, authority: &str) -> Result<Self> {
-        let (container, authority) = match authority.split_once('@') {
-            Some((container, host)) if scheme.has_container() => {
-                (checked_container(container)?, host)
-            }
-            _ => (String::new(), authority),
-        };
-        if authority.contains('@') {
-            // The text before the `@` may be a password, so it is not repeated.
-            return Err(Error::invalid(format!("a {} URL cannot hold a user", scheme.name()))
-                .fix("Put the user and any password in a store in the configuration."));
-        }
-        let authority = match (scheme, authority) {
-            (Scheme::File, "localhost") => "",
-            _ => authority,
-        };
-        if !scheme.has_host() && !authority.is_empty() {
-            let scheme = scheme.name();
-            return Err(Error::invalid(format!("a {scheme} URL cannot name a host"))
-                .fix(format!("Use three slashes: {scheme}:///{authority}/...")));
-        }
-        let bad = || {
-            Error::invalid(format!("`{authority}` is not a host with an optional port"))
-                .fix("Write it as host or host:port.")
-        };
-        let (host, port) = match authority.rsplit_once(':') {
-            Some((host, port)) if !port.ends_with(']') => {
-                (host, Some(port.parse().map_err(|_| bad())?))
-            }
-            _ => (authority, None),
-        };
-        let is_valid = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
-            Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-            None => host.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b)),
-        };
-        if !is_valid || (host.is_empty() && port.is_some()) {
-            return Err(bad());
-        }
-        let host = match scheme.domain() {
-            Some(domain) if !host.is_empty() && !host.contains('.') => format!("{host}.{domain}"),
-            _ => host.to_owned(),
-        };
-        Ok(Self { scheme, container, host, port })
-    }
-}
-
-/// The name is not repeated, since what stands before an `@` may be a password.
-fn checked_container(name: &str) -> Result<String> {
-    if !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-$".contains(&b)) {
-        return Ok(name.to_ascii_lowercase());
-    }
-    Err(Error::invalid("the URL's container is not made of letters, digits and hyphens")
-        .fix("Write it as container@account, and put any key in a store."))
-}
-
-impl PartialEq for Endpoint {
-    fn eq(&self, other: &Self) -> bool {
-        self.has_server_of(other) && self.container == other.container
-    }
-}
-
-impl Hash for Endpoint {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.scheme.family(), &self.container, self.port()).hash(state);
-        self.host.bytes().for_each(|byte| state.write_u8(byte.to_ascii_lowercase()));
-    }
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let separator = if self.container.is_empty() { "" } else { "@" };
-        write!(f, "{}://{}{separator}{}", self.scheme.name(), self.container, self.host)?;
-        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
-    }
-}
 
 /// How far a backend may follow symbolic links on the way to a location.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -269,6 +35,7 @@ pub struct Location {
     endpoint: Arc<Endpoint>,
     path: String,
     fence: Fence,
+    query: Option<Arc<str>>,
 }
 
 impl Location {
@@ -283,12 +50,18 @@ impl Location {
             return Err(Error::invalid(format!("`{url}` is not a URL"))
                 .fix("Start it with a scheme, as in hdfs://host/path or file:///path."));
         };
-        let (authority, path) = match rest.strip_prefix("//") {
-            Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
-            None => ("", rest),
+        let scheme = Scheme::parse(scheme)?;
+        let after_slashes = match scheme.has_bucket() {
+            true => Some(rest.trim_start_matches('/')),
+            false => rest.strip_prefix("//"),
         };
-        let endpoint = Arc::new(Endpoint::parse(Scheme::parse(scheme)?, authority)?);
-        Self { endpoint, path: "/".into(), fence: Fence::None }.resolve(path)
+        let (authority, path) = after_slashes
+            .map_or(("", rest), |rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));
+        Self::root_of(Endpoint::parse(scheme, authority)?).resolve(path)
+    }
+
+    fn root_of(endpoint: Endpoint) -> Self {
+        Self { endpoint: Arc::new(endpoint), path: "/".into(), fence: Fence::None, query: None }
     }
 
     /// A path on the local disk. A relative one starts at the working folder.
@@ -308,20 +81,14 @@ impl Location {
     /// This location, which names no host, on `server`. Where the scheme has containers, the
     /// first name of the path is one.
     pub fn on(&self, server: &Endpoint) -> Result<Self> {
-        let mut endpoint = Endpoint { scheme: self.endpoint.scheme, ..server.clone() };
         let mut names = self.names();
-        if endpoint.scheme.has_container() {
-            let missing = || {
+        let endpoint = self.endpoint.on(server, || {
+            names.next().ok_or_else(|| {
                 Error::invalid(format!("{self} names no container"))
                     .fix("Put it first in the path.")
-            };
-            endpoint.container = match self.endpoint.container() {
-                "" => checked_container(names.next().ok_or_else(missing)?)?,
-                named => named.into(),
-            };
-        }
-        Self { endpoint: Arc::new(endpoint), path: "/".into(), fence: self.fence }
-            .resolve(&names.collect::<Vec<_>>().join("/"))
+            })
+        })?;
+        Self::root_of(endpoint).fenced(self.fence).resolve(&names.collect::<Vec<_>>().join("/"))
     }
 
     /// The root of the same endpoint.
@@ -415,8 +182,19 @@ impl Location {
         Self { fence, ..self }
     }
 
+    /// An HTTP query string. It may hold a signature, so it is never displayed.
+    pub fn query(&self) -> Option<&str> {
+        self.query.as_deref()
+    }
+
+    /// The same location with a query string, which only HTTP sends.
+    #[must_use]
+    pub fn with_query(self, query: Option<&str>) -> Self {
+        Self { query: query.map(Into::into), ..self }
+    }
+
     fn with_path(&self, path: String) -> Self {
-        Self { endpoint: self.endpoint.clone(), path, fence: self.fence }
+        Self { endpoint: self.endpoint.clone(), path, fence: self.fence, query: None }
     }
 }
 

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
-use reqwest::Certificate;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use crate::{Error, Result};
 
@@ -13,7 +14,7 @@ const DER_SEQUENCE: u8 = 0x30;
 
 /// The only certificates that a client trusts.
 #[derive(Clone)]
-pub struct Trust(Vec<Certificate>);
+pub struct Trust(pub(crate) Vec<CertificateDer<'static>>);
 
 impl Trust {
     /// Reads a trust store. Its content tells its format, since Java writes PKCS#12 into files
@@ -24,33 +25,29 @@ impl Trust {
                 .fix("Give a PEM, PKCS#12 or JKS file of CA certificates, and its password if it has one.")
         };
         let bytes = std::fs::read(path).map_err(|error| refused(&error))?;
-        let certificates = match &bytes[..] {
+        let certificates: Result<Vec<_>, _> = match &bytes[..] {
             jks if jks.starts_with(&JKS_MAGIC) => from_jks(jks)
                 .ok_or_else(|| refused(&"it is damaged"))?
                 .into_iter()
-                .map(Certificate::from_der)
+                .map(|der| Ok(der.to_vec().into()))
                 .collect(),
             [DER_SEQUENCE, ..] => {
                 let store = KeyStore::from_pkcs12(&bytes, password, Pkcs12ImportPolicy::Raw)
                     .map_err(|error| refused(&error))?;
                 let trusted = store.entries().filter_map(|(_, entry)| match entry {
                     KeyStoreEntry::Certificate(certificate) => {
-                        Some(Certificate::from_der(certificate.as_der()))
+                        Some(Ok(certificate.as_der().to_vec().into()))
                     }
                     _ => None,
                 });
                 trusted.collect()
             }
-            pem => Certificate::from_pem_bundle(pem),
+            pem => CertificateDer::pem_slice_iter(pem).collect(),
         };
         match certificates.map_err(|error| refused(&error))? {
             none if none.is_empty() => Err(refused(&"it holds no certificate")),
             certificates => Ok(Self(certificates)),
         }
-    }
-
-    pub(super) fn certificates(&self) -> impl Iterator<Item = Certificate> {
-        self.0.iter().cloned()
     }
 }
 

@@ -1,0 +1,6 @@
+//! Cargo cannot see which files `include_dir!` reads.
+
+fn main() {
+    println!("cargo::rerun-if-changed=templates");
+    println!("cargo::rerun-if-changed=wit");
+}

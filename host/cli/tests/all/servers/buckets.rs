@@ -1,0 +1,132 @@
+//! S3 and Google Cloud Storage.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+
+use super::destinations::assert_quick;
+use super::fact;
+use super::proxy::{Tap, forward};
+use super::stores::{Store, on_each};
+use crate::support::served::Listener;
+use crate::support::{Desk, MIB, noise};
+
+#[test]
+fn names_are_stored_as_given_and_every_url_form_is_the_same_bucket() {
+    let (store, name) = (Store::new("s3"), "a+b %2F*[x]{y}~#?=é");
+    store.desk.feed(&["write", &store.url(name)], "x").ok();
+    assert_eq!(store.names(), [name]);
+    for start in ["s3a://data", "S3:///data", "s3:///data@s3.us-east-1.amazonaws.com"] {
+        assert_eq!(
+            store.desk.howdah(&["cat", &format!("{start}{}/{name}", store.path)]).ok().text(),
+            "x"
+        );
+    }
+    let run = store.desk.howdah(&["cat", "s3://AKIA:hunter2@data/f"]).fails(2, &["bucket's name"]);
+    assert!(!run.stderr.contains("hunter2"));
+}
+
+#[test]
+fn a_missing_bucket_is_named() {
+    on_each(&["s3", "gs"], |store| {
+        for command in ["write", "cat", "ls"] {
+            assert_quick(
+                store.desk.feed(&[command, &format!("{}://missing/d/f", store.name)], "x"),
+                &["the bucket missing does not exist"],
+            );
+        }
+    });
+}
+
+#[test]
+fn the_operators_variables_need_no_configuration() {
+    let store = Store::new("s3");
+    Desk::new().howdah(&["cat", &store.url("f")]).fails(1, &["there are no credentials"]);
+    let desk = Desk::new()
+        .with_env("AWS_ACCESS_KEY_ID", fact("/minio/access_key"))
+        .with_env("AWS_SECRET_ACCESS_KEY", fact("/minio/secret_key"))
+        .with_env("AWS_ENDPOINT_URL", fact("/minio/endpoint"));
+    desk.feed(&["write", &store.url("f")], "x").ok();
+    let store = Store::new("gs").with("service-account", "");
+    let desk = Desk::new().with_env("GOOGLE_APPLICATION_CREDENTIALS", fact("/gcs/service_account"));
+    desk.put("howdah.toml", store.table("s"))
+        .feed(&["--config", "howdah.toml", "write", &store.url("f")], "x")
+        .ok();
+}
+
+#[test]
+fn a_store_that_says_so_asks_its_metadata_service() {
+    let keys = serde_json::json!({"AccessKeyId": "ASIAROLE", "SecretAccessKey": "s", "Token": "session", "Expiration": "2099-01-01T00:00:00Z"});
+    let service = Listener::start(move |head, _| match head.split(' ').nth(1).unwrap() {
+        "/latest/api/token" | "/latest/meta-data/iam/security-credentials/" => (200, "role".into()),
+        "/latest/meta-data/iam/security-credentials/role" => (200, keys.to_string()),
+        path if path.starts_with("/computeMetadata/") => {
+            (200, r#"{"access_token": "ya29", "expires_in": 3599}"#.into())
+        }
+        _ => (403, String::new()),
+    });
+    for (scheme, proof) in [("s3", "x-amz-security-token: session"), ("gs", "Bearer ya29")] {
+        let (desk, url) = (Desk::new(), &service.url);
+        desk.put("howdah.toml", format!("stores.s = {{ url = '{scheme}://b', endpoint = '{url}', credentials = 'instance', authority = '{url}' }}"));
+        desk.howdah(&["--config", "howdah.toml", "cat", &format!("{scheme}://b/f")])
+            .fails(1, &["403"]);
+        assert!(service.requests.lock().unwrap().last().unwrap().0.contains(proof));
+    }
+}
+
+/// The repeated request fails on its own success, and must be neither an error nor a second append.
+#[test]
+fn a_lost_reply_to_a_commit_is_made_up_for() {
+    on_each(&["s3", "gs"], |store| {
+        let (to_lose, port) = (Arc::new(AtomicI64::new(0)), store.port());
+        let left = to_lose.clone();
+        let taps = move || {
+            let (is_doomed, left) = (Arc::new(AtomicBool::new(false)), left.clone());
+            let doom = is_doomed.clone();
+            let up: Tap = Box::new(move |request| {
+                let head = String::from_utf8_lossy(&request[..request.len().min(2000)]);
+                let is_commit = (head.starts_with("PUT") && !head.contains("uploadId")
+                    || head.starts_with("POST"))
+                    && ["\nif-none-match", "\nif-match", "\nx-goog-if-generation-match"]
+                        .iter()
+                        .any(|header| head.contains(header));
+                doom.fetch_or(is_commit && left.swap(0, SeqCst) > 0, SeqCst);
+                true
+            });
+            (up, Box::new(move |_: &mut [u8]| !is_doomed.load(SeqCst)) as Tap)
+        };
+        let store = store.through(forward(move || port, taps).port());
+        for length in [5, 9 * MIB] {
+            let (name, content) = (length.to_string(), noise(length));
+            for action in ["error", "append"] {
+                to_lose.store(1, SeqCst);
+                store.desk.feed(&["write", &store.url(&name), "--action", action], &content).ok();
+                assert_eq!(to_lose.load(SeqCst), 0, "no reply was lost");
+            }
+            assert!(store.cat(&name) == content.repeat(2));
+        }
+        assert_eq!(store.names().len(), 2);
+    });
+}
+
+#[test]
+fn racing_appends_lose_nothing_in_silence() {
+    on_each(&["s3", "gs"], |store| {
+        for start in [5, 9 * MIB] {
+            store.desk.feed(&["write", &store.url("f")], vec![b'-'; start]).ok();
+            let append = |letter: u8| {
+                (store.desk.feed(&["write", &store.url("f"), "--action", "append"], [letter]).code
+                    == Some(0))
+                .then_some(letter)
+            };
+            let acknowledged: Vec<_> = std::thread::scope(|scope| {
+                let racing: Vec<_> =
+                    (b'a'..b'g').map(|letter| scope.spawn(move || append(letter))).collect();
+                racing.into_iter().filter_map(|racer| racer.join().unwrap()).collect()
+            });
+            let mut added = store.cat("f").split_off(start);
+            added.sort_unstable();
+            assert!(!added.is_empty() && added == acknowledged, "{added:?} for {acknowledged:?}");
+        }
+        assert!(!store.has_unfinished_upload());
+    });
+}

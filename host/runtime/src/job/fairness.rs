@@ -1,0 +1,110 @@
+//! Keeping a tenant that computes much from delaying one that computes little.
+//!
+//! Instances run on Tokio's threads until one of their tenant's jobs has computed for a while.
+//! From then on they run on threads of low priority, so that the system itself prefers everybody
+//! else. There, tenants take turns, however many instances each has.
+
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::{Notify, Semaphore, oneshot};
+
+use super::CORES;
+
+/// A job that has computed for longer than this makes its tenant heavy, for the time below.
+const LIGHT_JOB: Duration = Duration::from_millis(20);
+const HEAVY_FOR: Duration = Duration::from_secs(1);
+#[cfg(target_os = "linux")]
+const LOW_PRIORITY: i32 = 15;
+
+/// One tenant's standing.
+pub(crate) struct Share {
+    heavy_until: Mutex<Option<Instant>>,
+    turns: Semaphore,
+}
+
+impl Default for Share {
+    fn default() -> Self {
+        Self { heavy_until: Mutex::default(), turns: Semaphore::new(*CORES as usize) }
+    }
+}
+
+impl Share {
+    pub(super) fn note_job_time(&self, used: Duration) {
+        if used > LIGHT_JOB {
+            *self.heavy_until.lock() = Some(Instant::now() + HEAVY_FOR);
+        }
+    }
+
+    fn pool(&self) -> Option<&'static ThreadPool> {
+        static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
+        self.heavy_until.lock().filter(|until| Instant::now() < *until)?;
+        POOL.get_or_init(start_pool).as_ref()
+    }
+}
+
+fn start_pool() -> Option<ThreadPool> {
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(*CORES as usize)
+        .thread_name(|_| "howdah-heavy".into());
+    // Elsewhere a priority is the whole process's.
+    #[cfg(target_os = "linux")]
+    let builder = builder.start_handler(|_| {
+        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), LOW_PRIORITY);
+    });
+    let built = builder.panic_handler(drop).build();
+    built.inspect_err(|error| tracing::warn!("tenants will not share the CPU fairly: {error}")).ok()
+}
+
+#[derive(Default)]
+struct Woken(Notify);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
+    }
+}
+
+/// Runs `work`, which calls into plugins, where its tenant's standing puts it at each moment.
+pub(crate) async fn fairly<T: Send + 'static>(
+    share: Option<Arc<Share>>,
+    work: impl Future<Output = T> + Send + 'static,
+) -> T {
+    let mut work = Box::pin(work);
+    let Some(share) = share else { return work.await };
+    let woken = Arc::new(Woken::default());
+    loop {
+        let while_light = std::future::poll_fn(|context| match share.pool() {
+            Some(pool) => Poll::Ready(Err(pool)),
+            None => work.as_mut().poll(context).map(Ok),
+        });
+        let pool = match while_light.await {
+            Ok(output) => return output,
+            Err(pool) => pool,
+        };
+        let turn = share.turns.acquire().await;
+        let (sender, polled) = oneshot::channel();
+        let (runtime, waker) = (tokio::runtime::Handle::current(), Waker::from(woken.clone()));
+        pool.spawn_fifo(move || {
+            let _in_runtime = runtime.enter();
+            let progress = work.as_mut().poll(&mut Context::from_waker(&waker));
+            drop(sender.send((work, progress)));
+        });
+        let (returned, progress) = polled.await.expect("only a panic in the job loses it");
+        drop(turn);
+        match progress {
+            Poll::Ready(output) => return output,
+            Poll::Pending => work = returned,
+        }
+        woken.0.notified().await;
+    }
+}
+
+/// The time that this thread has computed. Unlike the clock, it stands still while others run.
+pub(super) fn thread_time() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}

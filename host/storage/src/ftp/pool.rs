@@ -1,0 +1,265 @@
+//! Logged-in control connections. Each carries one command or transfer at a time.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use secrecy::ExposeSecret;
+use suppaftp::tokio::{AsyncRustlsConnector, AsyncRustlsFtpStream};
+use suppaftp::types::FileType;
+use suppaftp::{FtpError, FtpResult, Mode, Status};
+use tokio::net::TcpStream;
+use tokio::sync::{Notify, Semaphore};
+use tokio_rustls::rustls::client::Resumption;
+use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
+
+use super::{FtpOptions, Tls};
+use crate::backend::CONNECT_TIMEOUT;
+use crate::file_server::{dial, host_of, lost};
+use crate::{Error, ErrorKind, Location, Result, Trust};
+
+/// Servers drop a connection that is idle for long, commonly for 60 s or more.
+const MAX_IDLE: Duration = Duration::from_secs(15);
+/// How long a caller waits for a connection in use before it makes another.
+const PATIENCE: Duration = Duration::from_millis(100);
+/// Connections that are made at once when they are wanted.
+const EAGER_CONNECTIONS: usize = 16;
+
+pub(super) struct Pool {
+    root: Location,
+    pub options: FtpOptions,
+    tls: Option<ClientConfig>,
+    idle: Mutex<Vec<(Link, Instant)>>,
+    returned: Notify,
+    logging_in: Semaphore,
+    open: Arc<AtomicUsize>,
+}
+
+pub(super) struct Link {
+    pub ftp: AsyncRustlsFtpStream,
+    /// Whether the server has MLST and MLSD, whose facts are exact.
+    pub has_facts: bool,
+    pub home: String,
+    open: Arc<AtomicUsize>,
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.open.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Pool {
+    pub fn new(root: &Location, options: FtpOptions) -> Result<Self> {
+        let tls = options.tls.map(|_| tls_config(options.trust.as_ref())).transpose();
+        Ok(Self {
+            root: root.clone(),
+            tls: tls.map_err(|cause| Error::invalid(format!("cannot set up TLS: {cause}")))?,
+            options,
+            idle: Mutex::default(),
+            returned: Notify::new(),
+            logging_in: Semaphore::new(4),
+            open: Arc::default(),
+        })
+    }
+
+    /// There is no fixed maximum, because a copy within the server needs two connections at once.
+    /// A server that has a maximum says so, and then callers wait for one another.
+    pub async fn take(&self) -> Result<Link> {
+        let (started, mut pause) = (Instant::now(), PATIENCE);
+        loop {
+            let mut returned = std::pin::pin!(self.returned.notified());
+            returned.as_mut().enable();
+            if let Some(link) = self.take_idle() {
+                return Ok(link);
+            }
+            let must_wait = pause > PATIENCE || self.open.load(Relaxed) >= EAGER_CONNECTIONS;
+            let turn = async {
+                if must_wait {
+                    tokio::time::sleep(pause).await;
+                }
+                self.logging_in.acquire().await
+            };
+            let _turn = tokio::select! {
+                () = returned => continue,
+                turn = turn => turn,
+            };
+            match self.log_in().await {
+                Err(error)
+                    if error.kind == ErrorKind::Unavailable
+                        && self.open.load(Relaxed) > 0
+                        && started.elapsed() < self.options.idle_timeout =>
+                {
+                    pause = (pause * 2).min(MAX_IDLE);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn take_idle(&self) -> Option<Link> {
+        let mut idle = self.idle.lock();
+        idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        idle.pop().map(|(link, _)| link)
+    }
+
+    /// Keeps the connection if `outcome` shows that the server and the client are in step.
+    pub fn put_back<T>(&self, link: Link, outcome: Result<T>) -> Result<T> {
+        if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
+            // Whatever broke this one has most likely broken the others.
+            self.idle.lock().clear();
+        } else {
+            self.idle.lock().push((link, Instant::now()));
+            self.returned.notify_one();
+        }
+        outcome
+    }
+
+    /// One step of the protocol, within the idle time-out.
+    pub async fn step<T>(
+        &self,
+        at: &Location,
+        step: impl Future<Output = FtpResult<T>>,
+    ) -> Result<T> {
+        let outcome = tokio::time::timeout(self.options.idle_timeout, step).await;
+        outcome
+            .map_err(|_| lost(at, "the server makes no progress"))?
+            .map_err(|error| failed(at, error))
+    }
+
+    async fn log_in(&self) -> Result<Link> {
+        let (root, FtpOptions { user, password, .. }) = (&self.root, &self.options);
+        let mut ftp = self.greet().await?;
+        self.step(root, ftp.login(&**user, password.expose_secret())).await.map_err(|error| {
+            match error.kind {
+                ErrorKind::Unavailable => error,
+                _ => Error::new(
+                    ErrorKind::Unauthenticated,
+                    format!("{error} (the login of {user})"),
+                )
+                .fix("Check the store's user and password, and whether the server wants ftps."),
+            }
+        })?;
+        let setting_up = async {
+            if self.options.tls == Some(Tls::Implicit) {
+                ftp.custom_command("PBSZ 0", &[Status::CommandOk]).await?;
+                ftp.custom_command("PROT P", &[Status::CommandOk]).await?;
+            }
+            ftp.transfer_type(FileType::Binary).await?;
+            let features = refusable(ftp.feat().await)?.unwrap_or_default();
+            if features.contains_key("UTF8") {
+                refusable(ftp.opts("UTF8", Some("ON")).await)?;
+            }
+            if features.contains_key("MLST") {
+                refusable(ftp.opts("MLST", Some("type;size;modify;unix.mode;")).await)?;
+            }
+            Ok((features.contains_key("MLST"), ftp.pwd().await?))
+        };
+        let (has_facts, home) = self.step(root, setting_up).await?;
+        self.open.fetch_add(1, Relaxed);
+        Ok(Link { ftp, has_facts, home, open: self.open.clone() })
+    }
+
+    async fn greet(&self) -> Result<AsyncRustlsFtpStream> {
+        let (root, tls) = (&self.root, self.options.tls);
+        let usual_port = if tls == Some(Tls::Implicit) { 990 } else { 21 };
+        let socket = dial(root, root.endpoint().typed_port().unwrap_or(usual_port)).await?;
+        let server = socket.peer_addr().map_err(|cause| lost(root, cause))?.ip();
+        // Servers want a data connection to resume the TLS session of its own control connection.
+        let connector = self.tls.clone().map(|mut config| {
+            config.resumption = Resumption::in_memory_sessions(32);
+            AsyncRustlsConnector::from(tokio_rustls::TlsConnector::from(Arc::new(config)))
+        });
+        let greeting = async {
+            match connector {
+                Some(connector) if tls == Some(Tls::Implicit) => {
+                    AsyncRustlsFtpStream::connect_secure_implicit_with_stream(
+                        socket,
+                        connector,
+                        host_of(root),
+                    )
+                    .await
+                }
+                Some(connector) => {
+                    let plain = AsyncRustlsFtpStream::connect_with_stream(socket).await?;
+                    plain.into_secure(connector, host_of(root)).await
+                }
+                None => AsyncRustlsFtpStream::connect_with_stream(socket).await,
+            }
+        };
+        let mut ftp = self.step(root, greeting).await.map_err(|error| match tls {
+            Some(_) if error.kind != ErrorKind::Unauthenticated => {
+                error.fix("Check that the server is up, and whether its store needs tls = \"implicit\" or \"explicit\".")
+            }
+            _ => error,
+        })?;
+        ftp.set_mode(if server.is_ipv6() { Mode::ExtendedPassive } else { Mode::Passive });
+        // Only the port of a PASV reply is used: its address may be private, or somebody else's.
+        Ok(ftp.passive_stream_builder(move |announced| {
+            Box::pin(async move {
+                let connecting = TcpStream::connect((server, announced.port()));
+                let socket = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
+                let socket = socket.unwrap_or_else(|late| Err(late.into()));
+                socket
+                    .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
+                    .map_err(FtpError::ConnectionError)
+            })
+        }))
+    }
+}
+
+/// `None` if the server refused for good.
+pub(super) fn refusable<T>(outcome: FtpResult<T>) -> FtpResult<Option<T>> {
+    match outcome {
+        Err(FtpError::UnexpectedResponse(reply)) if reply.status.code() >= 500 => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn tls_config(trust: Option<&Trust>) -> Result<ClientConfig, rustls::Error> {
+    use rustls_platform_verifier::BuilderVerifierExt;
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let Some(trust) = trust else {
+        return Ok(builder.with_platform_verifier()?.with_no_client_auth());
+    };
+    let mut roots = RootCertStore::empty();
+    trust.0.iter().try_for_each(|certificate| roots.add(certificate.clone()))?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
+fn failed(at: &Location, error: FtpError) -> Error {
+    let reply = match error {
+        FtpError::UnexpectedResponse(reply) => reply,
+        FtpError::SecureError(cause) if cause.contains("certificate") => {
+            return Error::new(ErrorKind::Unauthenticated, format!("{at}: the server's certificate is not trusted: {cause}"))
+                .fix("Give the store a ca-file with the server's CA, and use the name on its certificate.");
+        }
+        cause => return lost(at, cause),
+    };
+    let text = String::from_utf8_lossy(&reply.body);
+    let (said, lower) =
+        (format!("{at}: the server answered: {}", text.trim()), text.to_lowercase());
+    let kind = match reply.status.code() {
+        452 | 552 => ErrorKind::Limit,
+        // All that some servers say when they cannot write.
+        426 | 451
+            if ["no space", "quota", "failure writing to local file"]
+                .iter()
+                .any(|hint| lower.contains(hint)) =>
+        {
+            return Error::new(ErrorKind::Limit, format!("{said} (its disk or a quota is full)"));
+        }
+        450 => ErrorKind::Busy,
+        400..500 => ErrorKind::Unavailable,
+        530 | 532 => ErrorKind::Unauthenticated,
+        500 | 502 | 504 => ErrorKind::Unsupported,
+        550 | 553 if lower.contains("permission") || lower.contains("denied") => {
+            ErrorKind::Forbidden
+        }
+        _ => ErrorKind::Other,
+    };
+    Error::new(kind, said)
+}

@@ -1,0 +1,19 @@
+//! Reading replies in XML.
+
+use roxmltree::{Document, Node};
+
+use super::{Reply, unexpected};
+use crate::{Location, Result};
+
+pub(crate) fn child<'a>(node: Node<'a, 'a>, name: &str) -> Option<Node<'a, 'a>> {
+    node.children().find(|child| child.has_tag_name(name))
+}
+
+pub(crate) fn text<'a>(node: Node<'a, 'a>, name: &str) -> Option<&'a str> {
+    child(node, name)?.text()
+}
+
+pub(crate) fn parse_xml<'a>(reply: &'a Reply, at: &Location) -> Result<Document<'a>> {
+    let text = std::str::from_utf8(&reply.body).ok();
+    text.and_then(|text| Document::parse(text).ok()).ok_or_else(|| unexpected(at, "XML"))
+}
