@@ -68,7 +68,7 @@ def main() -> int:
         if own:
             print(own_rows.HEADER, flush=True)
         for title in own:
-            own_rows.run(title, stage, options.scale)
+            own_rows.run(title, stage, options.scale, options.rounds)
     return 1 if failed else 0
 
 

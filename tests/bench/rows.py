@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from . import file_rows, http_rows, store_rows
+from . import binding_rows, file_rows, http_rows, store_rows
 from .data import MIB, Archive, File
 from .harness import HOWDAH, Arguments, Command, Contender, Row
 from .stage import Stage
@@ -175,6 +175,7 @@ ROWS: dict[str, Callable[[Stage], Row]] = {
     **http_rows.ROWS,
     **store_rows.ROWS,
     **file_rows.ROWS,
+    **binding_rows.ROWS,
     "memory: write 5 GiB to HDFS": lambda stage: write(stage, stage.data.huge_file, peers=False),
     "memory: read 5 GiB from HDFS": lambda stage: read(stage, stage.data.huge_file, peers=False),
 }

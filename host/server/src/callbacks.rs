@@ -167,6 +167,8 @@ async fn make(app: &App, (tenant, name): &Address, document: &str) -> Result<()>
             .host
             .job(tenant.pipeline(name)?)
             .tenant(Some(&tenant.name))
+            // One at a time for each name. Open handles could hold every place for ever.
+            .uncounted()
             .cancel_on(&app.stopping);
         let mut running = job.messages(message).prepare().await?.spawn();
         while let Some(event) = running.next().await {

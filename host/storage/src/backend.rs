@@ -303,3 +303,12 @@ pub(crate) fn refuse_line_breaks(at: &Location) -> Result<()> {
     Err(Error::invalid(format!("{:?} has a line break in a name", at.to_string()))
         .fix("Choose another name."))
 }
+
+/// Some servers take a backslash for a slash, and `..;` for `..`.
+pub(crate) fn refuse_hidden_climbs(at: &Location) -> Result<()> {
+    if at.path().split(['/', '\\']).all(|name| name.split(';').next() != Some("..")) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{at} may climb out of its folder on the server"))
+        .fix("Choose another name."))
+}

@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 
-use crate::backend::{CONNECT_TIMEOUT, refuse_line_breaks};
+use crate::backend::{CONNECT_TIMEOUT, refuse_hidden_climbs, refuse_line_breaks};
 use crate::staging::publish_by_rename;
 use crate::{
     Appender, Attributes, Backend, Capabilities, Condition, EntryKind, EntryStream, Error,
@@ -37,6 +37,11 @@ pub(crate) trait Protocol: Send + Sync + 'static {
 
     /// False also where the protocol cannot tell.
     async fn is_link(&self, _at: &Location) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// For a protocol that cannot tell: removes what looks like a folder if it is really a link.
+    async fn remove_if_link(&self, _at: &Location) -> Result<bool> {
         Ok(false)
     }
 
@@ -119,8 +124,10 @@ impl FileServer {
         removals.buffer_unordered(PARALLEL_DELETES).try_collect::<()>().await?;
         for inner in folders {
             let inner = folder.child(&inner.name)?;
-            Box::pin(self.empty(&inner)).await?;
-            self.server.remove(&inner, true).await?;
+            if !self.server.remove_if_link(&inner).await? {
+                Box::pin(self.empty(&inner)).await?;
+                self.server.remove(&inner, true).await?;
+            }
         }
         Ok(())
     }
@@ -159,7 +166,7 @@ impl Backend for FileServer {
     }
 
     fn check_path(&self, at: &Location) -> Result<()> {
-        refuse_line_breaks(at)
+        refuse_line_breaks(at).and(refuse_hidden_climbs(at))
     }
 
     /// Stricter than it must be: no link at all is followed beneath the fence.
@@ -211,9 +218,12 @@ impl Backend for FileServer {
         let (mode, staged) =
             (options.mode_over(at, existing.as_ref())?, at.sibling(&options.staged_name)?);
         let mut writer = self.server.create(&staged, mode).await;
-        if let Some(folder) = at.parent().filter(|_| writer.as_ref().is_err_and(is_vague)) {
+        let is_refused = |error: &Error| is_vague(error) || error.kind == ErrorKind::Unsupported;
+        if let Some(folder) = at.parent().filter(|_| writer.as_ref().is_err_and(is_refused)) {
             self.make_directory(&folder, Mode::default()).await?;
-            writer = self.server.create(&staged, mode).await;
+            // A server that cannot set modes must still be able to replace a file.
+            let ceiling = mode.exact().filter(|_| mode != options.mode).map_or(mode, Mode::AtMost);
+            writer = self.server.create(&staged, ceiling).await;
         }
         Ok(Box::new(StagedFile {
             backend: self.clone(),
@@ -221,6 +231,7 @@ impl Backend for FileServer {
             staged,
             target: at.clone(),
             condition: options.condition,
+            length: 0,
             // Otherwise a power cut could lose the old bytes before the new ones are on disk.
             is_durable: options.is_durable || existing.is_some(),
         }))
@@ -288,6 +299,9 @@ impl Backend for FileServer {
         if self.server.is_link(at).await? || self.status(at).await?.kind != EntryKind::Directory {
             return self.server.remove(at, false).await;
         }
+        if self.server.remove_if_link(at).await? {
+            return Ok(());
+        }
         if recursive {
             self.empty(at).await?;
         } else if self.server.list(at).await?.try_next().await?.is_some() {
@@ -323,6 +337,7 @@ struct StagedFile {
     target: Location,
     condition: Condition,
     is_durable: bool,
+    length: u64,
 }
 
 fn ended() -> Error {
@@ -332,6 +347,7 @@ fn ended() -> Error {
 #[async_trait]
 impl Upload for StagedFile {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.length += bytes.len() as u64;
         let written = self.writer.as_mut().ok_or_else(ended)?.write(bytes).await;
         written.map_err(|error| about(error, &self.staged, &self.target))
     }
@@ -344,7 +360,14 @@ impl Upload for StagedFile {
     async fn commit(&mut self) -> Result<()> {
         let finished = self.writer.take().ok_or_else(ended)?.finish(self.is_durable).await;
         finished.map_err(|error| about(error, &self.staged, &self.target))?;
-        publish_by_rename(&self.backend, &self.staged, &self.target, self.condition).await
+        publish_by_rename(
+            &self.backend,
+            &self.staged,
+            &self.target,
+            self.condition,
+            Some(self.length),
+        )
+        .await
     }
 
     async fn abort(&mut self) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -40,13 +41,20 @@ pub struct SmbOptions {
 
 /// A backend for the server of `root`. The first call connects.
 pub fn connect(root: &Location, options: SmbOptions) -> Arc<dyn Backend> {
-    FileServer::backend(Smb { root: root.clone(), options, session: Mutex::default() })
+    FileServer::backend(Smb {
+        root: root.clone(),
+        options,
+        session: Mutex::default(),
+        is_stale: AtomicBool::new(false),
+    })
 }
 
 struct Smb {
     root: Location,
     options: SmbOptions,
     session: Mutex<Option<Session>>,
+    /// A session can expire while its connection lives.
+    is_stale: AtomicBool,
 }
 
 struct Session {
@@ -68,6 +76,15 @@ fn split(at: &Location) -> (&str, &str) {
 }
 
 impl Smb {
+    fn failed(&self, at: &Location) -> impl Fn(smb2::Error) -> Error {
+        let convert = failed(at);
+        move |error| {
+            let error = convert(error);
+            self.is_stale.fetch_or(error.kind == ErrorKind::Unavailable, Relaxed);
+            error
+        }
+    }
+
     async fn log_in(&self) -> Result<Session> {
         let (endpoint, SmbOptions { user, password, idle_timeout }) =
             (self.root.endpoint(), &self.options);
@@ -95,7 +112,9 @@ impl Smb {
                 .fix("Write it as smb://host/share/path."));
         }
         let Session { client, shares } = match &mut *session {
-            Some(live) if !live.client.is_disconnected() => live,
+            Some(live) if !self.is_stale.swap(false, Relaxed) && !live.client.is_disconnected() => {
+                live
+            }
             dead => dead.insert(self.log_in().await?),
         };
         if !shares.contains_key(name) {
@@ -211,12 +230,12 @@ impl Protocol for Smb {
             return self.log_in().await.map(|_| Status::folder());
         }
         let Share { tree, mut connection, path } = self.share(at).await?;
-        Ok(status_of(&tree.stat(&mut connection, path).await.map_err(failed(at))?))
+        Ok(status_of(&tree.stat(&mut connection, path).await.map_err(self.failed(at))?))
     }
 
     async fn is_link(&self, at: &Location) -> Result<bool> {
         let Share { tree, mut connection, path } = self.share(at).await?;
-        match tree.stat(&mut connection, path).await.map_err(failed(at)) {
+        match tree.stat(&mut connection, path).await.map_err(self.failed(at)) {
             Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Forbidden) => {
                 Ok(false)
             }
@@ -226,7 +245,7 @@ impl Protocol for Smb {
 
     async fn list(&self, at: &Location) -> Result<EntryStream> {
         let Share { tree, connection, path } = self.share(at).await?;
-        let reader = tree.open_directory_reader(connection, path).await.map_err(failed(at))?;
+        let reader = tree.open_directory_reader(connection, path).await.map_err(self.failed(at))?;
         let pages = stream::try_unfold(reader, |mut reader| async move {
             Ok(reader.next_batch().await?.map(|page| (page, reader)))
         });
@@ -239,7 +258,8 @@ impl Protocol for Smb {
 
     async fn open(&self, at: &Location) -> Result<Arc<dyn FileReader>> {
         let Share { tree, connection, path } = self.share(at).await?;
-        let reader = tree.open_file_reader(connection.clone(), path).await.map_err(failed(at))?;
+        let reader =
+            tree.open_file_reader(connection.clone(), path).await.map_err(self.failed(at))?;
         Ok(Arc::new(SmbFile {
             status: status_of(reader.info()),
             reader,
@@ -252,14 +272,14 @@ impl Protocol for Smb {
     async fn create(&self, at: &Location, _: Mode) -> Result<Box<dyn Writer>> {
         let Share { tree, connection, path } = self.share(at).await?;
         let writer =
-            tree.create_file_writer_exclusive(connection, path).await.map_err(failed(at))?;
+            tree.create_file_writer_exclusive(connection, path).await.map_err(self.failed(at))?;
         Ok(Box::new(SmbWriter { writer, at: at.clone() }))
     }
 
     async fn extend(&self, at: &Location, length: u64) -> Result<Box<dyn Writer>> {
         let Share { tree, connection, path } = self.share(at).await?;
         let writer =
-            tree.create_file_writer_at(connection, path, length).await.map_err(failed(at))?;
+            tree.create_file_writer_at(connection, path, length).await.map_err(self.failed(at))?;
         // Nobody else can write from here on. Somebody who did just before must not be overwritten.
         if self.status(at).await?.length != length {
             return Err(Error::busy(at));
@@ -269,7 +289,7 @@ impl Protocol for Smb {
 
     async fn make_folder(&self, at: &Location, _: Mode) -> Result<()> {
         let Share { tree, mut connection, path } = self.share(at).await?;
-        tree.create_directory(&mut connection, path).await.map_err(failed(at))
+        tree.create_directory(&mut connection, path).await.map_err(self.failed(at))
     }
 
     async fn remove(&self, at: &Location, is_folder: bool) -> Result<()> {
@@ -283,7 +303,7 @@ impl Protocol for Smb {
                 removed => removed,
             },
         };
-        removed.map_err(failed(at))
+        removed.map_err(self.failed(at))
     }
 
     async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
@@ -293,7 +313,7 @@ impl Protocol for Smb {
             return Err(crate::unsupported(from, "renaming between shares"));
         }
         let options = RenameOptions::new().replace_if_exists(condition == Condition::Replace);
-        tree.rename_with(&mut connection, path, new_path, options).await.map_err(failed(to))
+        tree.rename_with(&mut connection, path, new_path, options).await.map_err(self.failed(to))
     }
 
     async fn set_attributes(&self, at: &Location, attributes: &Attributes) -> Result<()> {
@@ -309,7 +329,7 @@ impl Protocol for Smb {
             .fold(FileTimes::new(), FileTimes::set_modified);
         let times = attributes.accessed.map(time).into_iter().fold(times, FileTimes::set_accessed);
         let Share { tree, mut connection, path } = self.share(at).await?;
-        tree.set_times(&mut connection, path, times).await.map_err(failed(at))
+        tree.set_times(&mut connection, path, times).await.map_err(self.failed(at))
     }
 }
 

@@ -41,12 +41,14 @@ pub fn token_of(name: &str) -> Option<&str> {
 }
 
 /// Renames a staged file to its real name. If the reply is lost, finds out what happened instead
-/// of answering `unavailable`, after which a retry could write the bytes twice.
+/// of answering `unavailable`, after which a retry could write the bytes twice. A folder has no
+/// `length`.
 pub async fn publish_by_rename(
     backend: &dyn Backend,
     staged: &Location,
     target: &Location,
     condition: Condition,
+    length: Option<u64>,
 ) -> Result<()> {
     let lost = match backend.rename(staged, target, condition).await {
         Err(error) if error.kind == ErrorKind::Unavailable => error,
@@ -56,7 +58,13 @@ pub async fn publish_by_rename(
         tokio::time::sleep(Duration::from_millis(pause)).await;
         // A second rename, unlike a look, also settles a first one that is still on its way.
         match backend.rename(staged, target, condition).await.or_missing() {
-            Ok(_) => return Ok(()),
+            Ok(Some(())) => return Ok(()),
+            // The first one took effect, unless the server dropped the file with the connection.
+            Ok(None) => match backend.status(target).await {
+                Ok(found) if length.is_none_or(|length| length == found.length) => return Ok(()),
+                Err(error) if error.kind == ErrorKind::Unavailable => {}
+                _ => break,
+            },
             Err(error) if error.kind == ErrorKind::Unavailable => {}
             Err(error) => return Err(error),
         }

@@ -1,6 +1,6 @@
 //! Planning: walking the sources beside the target, to find what to copy and what to delete.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use howdah_sdk::files::{self, Entries, Found};
 use howdah_sdk::storage::{self, Capabilities, EntryKind, Listing, NewMode, Status};
@@ -271,6 +271,8 @@ impl Walk<'_, '_> {
     ) -> Result<()> {
         let rules = &self.transfer.rules;
         let mut present = if is_there { self.listing_of(target)? } else { Vec::new() };
+        let (mut new_names, may_have_strays) =
+            (HashSet::new(), self.transfer.deletes && !present.is_empty());
         let mut place = |walk: &mut Self, url: &str, status: &Status| {
             let name = files::base_name(url);
             let found =
@@ -278,6 +280,9 @@ impl Walk<'_, '_> {
                     present[index].has_source = true;
                     (present[index].kind, present[index].existing)
                 });
+            if may_have_strays && found.is_none() {
+                new_names.insert(name.to_lowercase());
+            }
             walk.entry(url, status, files::join(target, name), found)
         };
         files.iter().try_for_each(|(url, status)| place(self, url, status))?;
@@ -309,7 +314,17 @@ impl Walk<'_, '_> {
                     matches!(error.kind, ErrorKind::NotFound | ErrorKind::Invalid)
                 })
             };
-            if sources.iter().all(is_absent) {
+            // On such a target the stray may be the very file that a new name is copied to.
+            let is_copied_to = new_names.contains(&stray.name.to_lowercase()) && {
+                let spellings = [stray.name.to_uppercase(), stray.name.to_lowercase()];
+                let other = spellings
+                    .iter()
+                    .map(String::as_str)
+                    .find(|name| *name != &*stray.name)
+                    .unwrap_or(&stray.name);
+                files::exists(&rules.access.place(&files::join(target, other)))?
+            };
+            if !is_copied_to && sources.iter().all(is_absent) {
                 self.condemn(files::join(target, &stray.name), stray.kind, &sources)?;
             }
         }

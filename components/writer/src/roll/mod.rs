@@ -6,6 +6,7 @@ mod record;
 use howdah_sdk::charset::Charset;
 use howdah_sdk::destination::{Destination, FileAction, Outcome, Written, file_exists};
 use howdah_sdk::messages::{self, Header, Message, Ticket};
+use howdah_sdk::storage::{Appender, Place};
 use howdah_sdk::units::{Seconds, Size};
 use howdah_sdk::{Operation, OperationKind, Result, Verb, files};
 use schemars::JsonSchema;
@@ -61,7 +62,7 @@ impl Operation for Roll {
         let url = settings.destination.url()?;
         let at = settings.destination.folder.access.place(&url);
         let keeps_existing = matches!(settings.file_action, FileAction::Ignore | FileAction::Error);
-        if keeps_existing && !settings.rolls_over() && files::exists(&at)? {
+        if keeps_existing && !settings.rolls_over() && files::exists(&at)? && !is_unfinished(&at)? {
             if settings.file_action == FileAction::Error {
                 return Err(file_exists(&url));
             }
@@ -107,18 +108,24 @@ impl Settings {
     }
 }
 
+/// Whether a run that began before the file existed has left messages, which must still land.
+fn is_unfinished(at: &Place) -> Result<bool> {
+    let appender = Appender::open_staged(at, false)?;
+    let has_messages = appender.length() > 0;
+    Appender::close(appender).map(|()| has_messages)
+}
+
 /// `start` is the first bytes of the file that is continued.
 fn add(file: &mut RollingFile, message: Message, start: &[u8]) -> Result<()> {
+    if file.has_written(message.receipt.as_ref()) {
+        return messages::settle(message.ticket, Ok(()));
+    }
     let record = message.settings().and_then(|mut settings: Settings| {
         settings.encoding = settings.encoding.map(|charset| charset.continuing(start));
         let spool = record::spool(&message, settings.write_as, settings.encoding.as_ref())?;
         Ok((spool, settings))
     });
     let added = match record {
-        // Asked only now, so that a bad message that is delivered again fails again.
-        Ok(_) if file.has_written(message.receipt.as_ref()) => {
-            return messages::settle(message.ticket, Ok(()));
-        }
         Ok((spool, settings)) => {
             file.make_room(spool.length())?;
             file.add(&spool, &settings)

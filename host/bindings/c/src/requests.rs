@@ -25,7 +25,9 @@ pub(crate) fn open(request: Open) -> Result<Host> {
         (None, Some(path)) => Config::load(&path)?,
         (None, None) => Config::default(),
         _ => {
-            return Err(Error::invalid("`config` and `config-file` are both given").fix("Give one."));
+            return Err(
+                Error::invalid("`config` and `config-file` are both given").fix("Give one.")
+            );
         }
     })
 }
@@ -72,10 +74,7 @@ pub(crate) fn job(host: &Host, request: Job) -> Result<Task> {
         };
         let (job, errors) = (job.prepare().await?, link.clone());
         link.progress.get_or_init(|| job.progress());
-        let job = job.error_view(move |document| {
-            errors.aside(json!({ "routed": document }));
-            Ok(())
-        });
+        let job = job.error_view(move |document| errors.aside(json!({ "routed": document })));
         job.run(&mut link)
             .await
             .map(|summary| json!(summary))
@@ -152,7 +151,9 @@ pub(crate) struct Handle {
 
 pub(crate) fn handle(host: &Host, Handle { settings, tenant, callbacks }: Handle) -> Result<Task> {
     let mut builder = host.handle(settings.into()).tenant(tenant.as_deref());
-    Task::start(|link, mut input| async move {
+    Task::start(|mut link, mut input| async move {
+        // Out of the link, whose clones the handle itself will hold.
+        let opened = std::mem::take(&mut link.handle);
         for name in callbacks {
             let link = link.clone();
             builder = builder.async_callback(&name.clone(), move |reply| {
@@ -164,10 +165,11 @@ pub(crate) fn handle(host: &Host, Handle { settings, tenant, callbacks }: Handle
             });
         }
         let files = link.clone();
-        let builder = builder.on_file(move |file| files.aside(json!({ "file": file })));
+        // A caller that never reads them does not want them.
+        let builder = builder.on_file(move |file| drop(files.aside(json!({ "file": file }))));
         let handle = Arc::new(builder.cancel_on(&link.cancel).open().await?);
-        link.handle.get_or_init(|| handle.clone());
-        link.aside(json!({"opened": true}));
+        opened.get_or_init(|| handle.clone());
+        link.aside(json!({"opened": true}))?;
         let failure = tokio::select! {
             error = handle.stopped() => error,
             end = input.next_chunk() => match end {

@@ -11,7 +11,7 @@ use howdah_runtime::{
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::DropGuard;
 
 use crate::boundary::{Failure, panicked};
@@ -19,6 +19,7 @@ use crate::registry::runtime;
 
 /// Events and chunks that wait for the caller before the work does.
 const AHEAD: usize = 8;
+const UNREAD_ASIDE_BYTES: usize = 64 << 20;
 
 pub(crate) enum Item {
     Event(Value),
@@ -33,7 +34,8 @@ pub(crate) enum Item {
 pub(crate) struct Link {
     items: mpsc::Sender<Item>,
     /// For what cannot wait. It may overtake the items.
-    asides: mpsc::UnboundedSender<Value>,
+    asides: mpsc::UnboundedSender<(Value, OwnedSemaphorePermit)>,
+    room_aside: Arc<Semaphore>,
     pub cancel: CancellationToken,
     pub progress: Arc<OnceLock<Progress>>,
     pub handle: Arc<OnceLock<Arc<Handle>>>,
@@ -52,8 +54,14 @@ impl Link {
             .ok_or_else(cancelled)
     }
 
-    pub fn aside(&self, event: Value) {
-        drop(self.asides.send(event));
+    pub fn aside(&self, event: Value) -> Result<()> {
+        let bytes = u32::try_from(event.to_string().len()).unwrap_or(u32::MAX);
+        let room = self.room_aside.clone().try_acquire_many_owned(bytes).map_err(|_| {
+            Error::new(ErrorKind::Limit, "64 MiB of events are unread")
+                .fix("Read them as they come.")
+        })?;
+        drop(self.asides.send((event, room)));
+        Ok(())
     }
 
     /// Waits until the caller has asked for more than was sent.
@@ -78,7 +86,7 @@ pub(crate) struct Task {
 
 struct Reader {
     items: mpsc::Receiver<Item>,
-    asides: mpsc::UnboundedReceiver<Value>,
+    asides: mpsc::UnboundedReceiver<(Value, OwnedSemaphorePermit)>,
     outcome: Arc<OnceLock<Result<Value, Failure>>>,
     ended: CancellationToken,
     /// What is unread of the last chunk.
@@ -100,6 +108,7 @@ impl Task {
         let link = Link {
             items: sender,
             asides: aside_sender,
+            room_aside: Semaphore::new(UNREAD_ASIDE_BYTES).into(),
             cancel: cancel.clone(),
             progress: Arc::default(),
             handle: Arc::default(),
@@ -208,7 +217,7 @@ impl Reader {
         loop {
             let item = tokio::select! {
                 biased;
-                Some(aside) = self.asides.recv() => return Ok(aside),
+                Some((aside, _)) = self.asides.recv() => return Ok(aside),
                 Some(item) = self.items.recv() => Some(item),
                 () = self.ended.cancelled() => self.items.try_recv().ok(),
             };
@@ -223,6 +232,7 @@ impl Reader {
                     return self
                         .asides
                         .try_recv()
+                        .map(|(aside, _)| aside)
                         .or_else(|_| self.outcome().map(|value| json!({ "end": value })));
                 }
             }

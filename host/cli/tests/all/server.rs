@@ -253,6 +253,18 @@ async fn bad_requests_are_answered_at_once_and_leave_nothing() {
         ),
         ("POST /v1/jobs", format!("{nothing:2000}"), 200, "success"),
         ("POST /v1/jobs", format!("{nothing:2001}"), 413, "2000 bytes"),
+        (
+            "POST /v1/jobs",
+            json!({"pipeline": {"k".repeat(1100): [1]}}).to_string(),
+            400,
+            "longer than 1 KiB",
+        ),
+        (
+            "POST /v1/jobs",
+            json!({"pipeline": {"steps": [{"use": "writer", "label": "a\nb"}]}}).to_string(),
+            400,
+            "one line",
+        ),
         ("POST /v1/handles", "[]".into(), 400, "JSON"),
         ("PUT /v1/jobs", String::new(), 405, "method"),
         ("GET /v2", String::new(), 404, "route"),

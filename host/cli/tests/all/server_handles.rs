@@ -137,3 +137,101 @@ async fn async_writes_land_once_through_kill_9() {
     let content = write_through_kills(&desk, &format!("url = '{folder}'"), &folder, 25).await;
     assert_eq!(desk.tree("data"), [("e.log".into(), content.into())].into());
 }
+
+fn with_hook(desk: &Desk, more: &str) -> Listener {
+    let hook = Listener::start(|_, _| (200, String::new()));
+    configure(desk, "", &format!("webhooks.hook = '{}'\n{more}", hook.url));
+    hook
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_write_that_crashes_the_step_fails_and_the_next_lands() {
+    let desk = Desk::new();
+    let hook = with_hook(&desk, "limits.memory = '32MiB'");
+    let server = Served::start(&desk);
+    let handle =
+        open(&server, &json!({"file": desk.expand("@/data/a/e"), "write-as": "jsonl"})).await;
+    let write = format!("POST {handle}/write?async=true&callback=hook");
+    server.ask("a", &write, json!("x".repeat(30 << 20))).await.is(202, "submitted");
+    wait_until("it is called back", || !hook.documents().is_empty());
+    assert_eq!(hook.documents()[0]["status"], "failure");
+    server.ask("a", &write, "1").await.is(202, "submitted");
+    server.ask("a", &format!("DELETE {handle}"), "").await.is(200, "closed");
+    assert_eq!(desk.text("data/a/e"), "1\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn quotas_are_for_each_write_and_a_failure_stands_after_a_crash() {
+    let desk = Desk::new();
+    let hook = with_hook(&desk, "limits.bytes-written = '1MiB'");
+    let mut server = Served::start(&desk);
+    let handle = open(&server, &json!({"file": desk.expand("@/data/a/e")})).await;
+    let write = format!("POST {handle}/write?async=true&callback=hook");
+    let backlog = (0..10).map(|_| server.ask("a", &write, "x".repeat(600_000)));
+    for reply in futures::future::join_all(backlog).await {
+        reply.is(202, "submitted");
+    }
+    let failed =
+        server.ask("a", &write, "y".repeat(2 << 20)).await.is(202, "submitted")["id"].clone();
+    server.ask("a", &format!("POST {handle}/write"), "z").await.is(200, "success");
+    drop(server);
+    desk.put("howdah.toml", desk.text("howdah.toml").replace("1MiB", "9MiB"));
+    server = Served::start(&desk);
+    server.ask("a", &format!("DELETE {handle}"), "").await.is(200, "closed");
+    assert!(desk.text("data/a/e") == "x".repeat(6_000_000) + "z");
+    wait_until("it is called back", || hook.documents().iter().any(|told| told["id"] == failed));
+    for told in hook.documents() {
+        assert_eq!(told["status"] == "failure", told["id"] == failed, "{told}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_was_acknowledged_lands_although_the_name_was_taken() {
+    for action in ["ignore", "error"] {
+        let desk = Desk::new();
+        configure(&desk, "", "");
+        let server = Served::start(&desk);
+        let handle =
+            open(&server, &json!({"file": desk.expand("@/data/a/e"), "file-action": action})).await;
+        server.ask("a", &format!("POST {handle}/write"), "ours").await.is(200, "success");
+        desk.put("data/a/e", "theirs");
+        server.reload("reloaded");
+        server.ask("a", &format!("DELETE {handle}"), "").await.is(200, "closed");
+        let texts: Vec<_> =
+            desk.files("data/a").iter().map(|name| desk.text(&format!("data/a/{name}"))).collect();
+        assert_eq!(texts, ["theirs", "ours"], "{action}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_handle_does_not_carry_a_file_out_from_under_a_deny() {
+    let desk = Desk::new();
+    configure(&desk, "", "");
+    let deny =
+        desk.expand("grants = [{ plugin = 'file-ops', deny = ['read'], on = '@/data/a/secret' }, ");
+    desk.put("howdah.toml", desk.text("howdah.toml").replacen("grants = [", &deny, 1));
+    desk.put("data/a/secret", "pay");
+    let server = Served::start(&desk);
+    let handle = open(&server, &json!({"file": desk.expand("@/data/a/secret")})).await;
+    let copy = json!({"sources": desk.expand("@/data/a/.secret.tmp"), "destination": desk.expand("@/data/a/open")});
+    let job = json!({"pipeline": {"steps": [{"use": "file-ops.copy", "with": copy}]}});
+    server.ask("a", "POST /v1/jobs", job).await.is(403, "is denied `read`");
+    desk.put("data/a/secret", "in the way");
+    server.ask("a", &format!("DELETE {handle}"), "").await.is(403, "denied");
+    assert_eq!(desk.files("data/a"), [".secret.tmp", "secret"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_handle_refuses_expressions_and_leaves_room_for_its_callbacks() {
+    let desk = Desk::new();
+    configure(&desk, "", "limits.jobs = 1");
+    let (server, file) = (Served::start(&desk), desk.expand("@/data/a/e"));
+    let computed = json!({"file": file, "permissions": {"owner": {"expr": "'rw'"}}});
+    server.ask("a", "POST /v1/handles", computed).await.is(400, "cannot be an expression");
+    let handle = open(&server, &json!({"file": file})).await;
+    server
+        .ask("a", &format!("POST {handle}/write?async=true&callback=note"), "1")
+        .await
+        .is(202, "submitted");
+    wait_until("the callback ran", || desk.files("data/a").contains(&"success.log".into()));
+}

@@ -29,6 +29,18 @@ pub struct Spool {
 struct Leases {
     space: Lease,
     memory: Lease,
+    descriptor: Lease,
+}
+
+struct Copied {
+    bytes: Vec<u8>,
+    _memory: Lease,
+}
+
+impl AsRef<[u8]> for Copied {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 impl Spool {
@@ -36,6 +48,7 @@ impl Spool {
         let leases = Leases {
             space: job.budget.spool.empty_lease(),
             memory: job.budget.memory.empty_lease(),
+            descriptor: job.account.open_files.empty_lease(),
         };
         Self { job, file: None, file_length: 0, tail: Vec::new(), leases: Arc::new(leases.into()) }
     }
@@ -45,19 +58,19 @@ impl Spool {
     }
 
     /// A range, cut at the end. It outlives the spool, and keeps the spool's space in use.
-    pub(crate) fn pieces(&self, offset: u64, length: u64) -> impl Iterator<Item = Piece> + use<> {
+    pub(crate) fn pieces(&self, offset: u64, length: u64) -> Result<Vec<Piece>> {
         let end = offset.saturating_add(length).min(self.length());
         let in_tail = |position: u64| position.min(end).saturating_sub(self.file_length) as usize;
         let on_disk =
             self.file.clone().map(|file| Content::File(file, offset..end.min(self.file_length)));
-        let in_memory =
-            Content::Memory(Bytes::copy_from_slice(&self.tail[in_tail(offset)..in_tail(end)]));
-        let leases = self.leases.clone();
+        let bytes = &self.tail[in_tail(offset)..in_tail(end)];
+        let _memory = self.job.budget.memory.lease(bytes.len() as u64)?;
+        let in_memory = Content::Memory(Bytes::from_owner(Copied { bytes: bytes.into(), _memory }));
         let pieces = on_disk
             .into_iter()
             .chain([in_memory])
-            .map(move |content| Piece { content, _leases: Some(leases.clone()) });
-        pieces.filter(|piece| piece.length() > 0)
+            .map(|content| Piece { content, _leases: Some(self.leases.clone()) });
+        Ok(pieces.filter(|piece| piece.length() > 0).collect())
     }
 
     pub(crate) fn read(&self) -> Source {
@@ -65,7 +78,10 @@ impl Spool {
     }
 
     pub(crate) fn read_range(&self, offset: u64, length: u64) -> Source {
-        Source::new(Piece::stream_all(self.pieces(offset, length).collect()))
+        match self.pieces(offset, length) {
+            Ok(pieces) => Source::new(Piece::stream_all(pieces)),
+            Err(error) => Source::new(stream::iter([Err(error)])),
+        }
     }
 }
 
@@ -74,12 +90,15 @@ impl Sink for Spool {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.leases.lock().space.grow(bytes.len() as u64)?;
         let tail_length = self.tail.len() + bytes.len();
+        // Half of the memory is left for the copies that reading takes.
         if tail_length <= IN_MEMORY_BYTES
+            && self.job.budget.memory.has_half_left_after(bytes.len() as u64)
             && self.leases.lock().memory.grow_to(tail_length as u64).is_ok()
         {
             self.tail.extend(&bytes);
             return Ok(());
         }
+        self.leases.lock().descriptor.grow_to(1)?;
         let (file, state, offset) =
             (self.file.clone(), self.job.host.0.state.clone(), self.file_length);
         let tail = self.tail.clone();
@@ -133,6 +152,21 @@ impl Piece {
             Content::File(_, range) => range.start += dropped,
         }
         dropped
+    }
+
+    /// Takes the next bytes off the front, on a thread that may block.
+    pub fn take_blocking(&mut self, most: u64) -> Result<Bytes> {
+        let length = most.min(self.length()) as usize;
+        let taken = match &self.content {
+            Content::Memory(bytes) => bytes.slice(..length),
+            Content::File(file, range) => {
+                let mut bytes = vec![0; length];
+                let read = file.read_exact_at(&mut bytes, range.start);
+                read.map(|()| bytes.into()).map_err(|error| Error::io(&error, "a spool"))?
+            }
+        };
+        self.advance(length as u64);
+        Ok(taken)
     }
 
     pub fn stream_all(pieces: Vec<Self>) -> ByteStream {

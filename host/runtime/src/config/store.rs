@@ -186,6 +186,14 @@ impl StoreConfig {
             return Err(Error::invalid("`ssl-config` and `ca-file` both say whom to trust")
                 .fix("Remove one."));
         }
+        if matches!(self.credentials, Some(Credentials::Anonymous))
+            && (self.authority.is_some() || self.client_id.is_some() || scheme == Scheme::Adl)
+        {
+            return Err(Error::invalid(
+                "anonymous credentials go with no authority, client-id or adl store",
+            )
+            .fix("Remove one."));
+        }
         keys.retain(|key| !general.contains(key));
         let has =
             |set: &[&str], key: &str| set.iter().any(|member| member.trim_end_matches('?') == key);

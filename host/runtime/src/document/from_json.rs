@@ -31,7 +31,7 @@ fn locate(part: &str, pointer: &str, whole: &str, document: &mut Document) -> Re
     for (key, member) in members.unwrap_or_default() {
         let (pointer, offset) =
             (child(pointer, &key), member.get().as_ptr().addr() - whole.as_ptr().addr());
-        if document.offsets.insert(pointer.clone(), offset).is_some() {
+        if !document.place(&pointer, offset)? {
             return Err(document.at_offset(
                 offset,
                 Error::invalid(format!("duplicate key `{key}`")).fix("Remove one of the two."),

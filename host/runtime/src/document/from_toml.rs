@@ -32,7 +32,7 @@ fn convert(value: &DeValue, pointer: &str, document: &mut Document) -> Result<Va
         DeValue::Array(items) => {
             let items = items.iter().enumerate().map(|(index, item)| {
                 let pointer = child(pointer, &index.to_string());
-                document.offsets.insert(pointer.clone(), item.span().start);
+                document.place(&pointer, item.span().start)?;
                 convert(item.get_ref(), &pointer, document)
             });
             return items.collect();
@@ -41,7 +41,7 @@ fn convert(value: &DeValue, pointer: &str, document: &mut Document) -> Result<Va
             let mut object = Map::new();
             for (key, item) in table {
                 let pointer = child(pointer, key.get_ref());
-                document.offsets.insert(pointer.clone(), key.span().start);
+                document.place(&pointer, key.span().start)?;
                 object.insert(
                     key.get_ref().to_string(),
                     convert(item.get_ref(), &pointer, document)?,

@@ -4,6 +4,7 @@ mod from_json;
 mod from_toml;
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::io::Read;
 use std::path::Path;
 
@@ -13,14 +14,15 @@ use serde_json::Value;
 
 /// Room for a thousand tenants.
 const MAX_BYTES: u64 = 16 << 20;
+const MAX_POINTER_BYTES: usize = 1024;
 
 /// A parsed file that remembers where each value stood.
 #[derive(Debug, Default)]
 pub(crate) struct Document {
     name: String,
     line_starts: Vec<usize>,
-    /// By JSON pointer.
-    offsets: HashMap<String, usize>,
+    /// By the hash of a JSON pointer, as pointers can be far larger than the file.
+    offsets: HashMap<u64, usize>,
     pub value: Value,
 }
 
@@ -74,12 +76,27 @@ impl Document {
     /// Puts the file and the line of a value, or of the nearest one around it, before an error.
     pub fn at(&self, mut pointer: &str, error: Error) -> Error {
         loop {
-            match (self.offsets.get(pointer), pointer.rsplit_once('/')) {
+            match (
+                self.offsets.get(&self.offsets.hasher().hash_one(pointer)),
+                pointer.rsplit_once('/'),
+            ) {
                 (Some(offset), _) => return self.at_offset(*offset, error),
                 (None, Some((parent, _))) => pointer = parent,
                 (None, None) => return error.within(&self.name),
             }
         }
+    }
+
+    /// Notes where a value stands, and answers whether its pointer is new.
+    fn place(&mut self, pointer: &str, offset: usize) -> Result<bool> {
+        if pointer.len() > MAX_POINTER_BYTES {
+            let error = Error::new(
+                ErrorKind::Limit,
+                "a key, with the keys around it, is longer than 1 KiB",
+            );
+            return Err(self.at_offset(offset, error.fix("Shorten it.")));
+        }
+        Ok(self.offsets.insert(self.offsets.hasher().hash_one(pointer), offset).is_none())
     }
 
     fn at_offset(&self, offset: usize, error: Error) -> Error {

@@ -98,7 +98,7 @@ impl Gate {
             if let Some(folder) = at.parent() {
                 backend.make_directory(&folder, Mode::default()).await?;
             }
-            publish_by_rename(backend.as_ref(), &hidden, at, Condition::IfAbsent).await?;
+            publish_by_rename(backend.as_ref(), &hidden, at, Condition::IfAbsent, None).await?;
             staged_folders.write().retain(|staged| staged.admitted.target.at != target.at);
             gate.audit_change(Verb::Create, &admitted, 0);
             Ok(())

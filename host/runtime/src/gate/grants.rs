@@ -215,12 +215,12 @@ impl Policy {
     }
 
     pub(super) fn is_denied(&self, plugin: &str, verb: Verb, at: &Location, reach: Reach) -> bool {
-        let is_hit =
-            |overlap: Overlap| overlap.entry || (reach == Reach::Subtree && overlap.some_within);
-        self.denying(plugin, verb).any(|scope| {
-            is_hit(scope.overlap(at.endpoint(), at.names()))
-                || is_hit(scope.overlap(at.endpoint(), outside_snapshots(at)))
-        })
+        self.denying(plugin, verb).any(|scope| is_hit(scope, at, reach))
+    }
+
+    pub(super) fn is_denied_to_any(&self, verb: Verb, at: &Location) -> bool {
+        let mut all = self.own.iter().chain(&self.account.grants);
+        all.any(|grant| grant.deny.contains(&verb) && is_hit(&grant.scope, at, Reach::Entry))
     }
 
     /// `None` if the call is denied, else how far it may follow links.
@@ -275,6 +275,29 @@ impl Policy {
             None => format!("Add under [[grants]]: {grant}; or run with --allow '{verb}:{at}'"),
         }
     }
+}
+
+/// Whether a deny covers `at` under any name that it may stand for.
+fn is_hit(deny: &Scope, at: &Location, reach: Reach) -> bool {
+    let hits = |overlap: Overlap| overlap.entry || (reach == Reach::Subtree && overlap.some_within);
+    let covers = |at: &Location| {
+        hits(deny.overlap(at.endpoint(), at.names()))
+            || hits(deny.overlap(at.endpoint(), outside_snapshots(at)))
+            || (deny.is_loose && hits(deny.overlap(at.endpoint(), windows_names(at))))
+    };
+    covers(at) || rolling_into(at).is_some_and(|real| covers(&real))
+}
+
+/// `.NAME.tmp` holds the bytes of `NAME` while that is open as a rolling file.
+fn rolling_into(at: &Location) -> Option<Location> {
+    let (name, extension) =
+        at.name()?.trim_end_matches(['.', ' ']).strip_prefix('.')?.rsplit_once('.')?;
+    at.sibling(name).ok().filter(|_| extension.eq_ignore_ascii_case("tmp"))
+}
+
+/// A server on Windows takes a backslash for a slash.
+fn windows_names(at: &Location) -> impl Iterator<Item = &str> {
+    at.path().split(['/', '\\']).filter(|name| !matches!(*name, "" | "."))
 }
 
 /// HDFS shows an earlier `a/b` as `a/.snapshot/NAME/b`, which a deny on `a/b` must cover too.

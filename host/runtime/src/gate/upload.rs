@@ -197,7 +197,10 @@ pub(super) fn check_mode(admitted: &Admitted, mode: Mode) -> Result<()> {
 
 /// 16 bytes for each file, so that a job of millions can afford to remember them all.
 pub(super) fn digest(at: &Location) -> u128 {
-    let text = format!("{} {:?} {}", at.endpoint().key(), at.query(), at.path());
+    let mut text = format!("{} {:?} {}", at.endpoint().key(), at.query(), at.path());
+    if at.endpoint().scheme() == storage::Scheme::Smb {
+        text = text.to_uppercase();
+    }
     Sha256::digest(text).first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes))
 }
 

@@ -11,7 +11,7 @@ use super::tasks::Task;
 use super::wit::{messages, types};
 use super::{Answer, Guest, answer};
 use crate::Source;
-use crate::job::Message;
+use crate::job::{Message, ReplyTo};
 
 /// A received message, less its body.
 pub struct Ticket(Message);
@@ -92,18 +92,17 @@ impl messages::HostTicket for Guest {
     async fn report(&mut self, ticket: Resource<Ticket>, error: types::Error) -> Answer<()> {
         let Ticket(message) = self.table.get_mut(&ticket)?;
         if let Some(reply) = message.reply.take() {
-            // The sender may have stopped waiting.
-            let _ = reply.send(Err(self.step.chain.job.redact_error(error.into())));
-            return Ok(Ok(()));
+            return answer(reply.fail(self.step.chain.job.redact_error(error.into())).await);
         }
         if message.has_failed.load(Relaxed) {
+            self.step.settle_failed_input(&error.into());
             return answer(self.step.chain.ensure_running());
         }
         answer(self.step.report(error.into(), Some(&message.header)))
     }
 
     async fn done(&mut self, ticket: Resource<Ticket>) -> Result<()> {
-        self.take(ticket)?.0.reply.map(|reply| reply.send(Ok(())));
+        self.take(ticket)?.0.reply.into_iter().for_each(ReplyTo::succeed);
         Ok(())
     }
 

@@ -279,8 +279,10 @@ impl storage::HostAppender for Guest {
         offset: u64,
         length: u64,
     ) -> Answer<()> {
-        let pieces = self.table.get(&from)?.pieces(offset, length).collect();
-        answer(self.table.get(&appender)?.add(pieces).await)
+        match self.table.get(&from)?.pieces(offset, length) {
+            Ok(pieces) => answer(self.table.get(&appender)?.add(pieces).await),
+            Err(error) => answer(Err(error)),
+        }
     }
 
     async fn sync(

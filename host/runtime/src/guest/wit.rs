@@ -60,7 +60,10 @@ impl From<Error> for types::Error {
 
 impl From<types::Error> for Error {
     fn from(types::Error { kind, message, resolution }: types::Error) -> Self {
-        Self { kind: kind.into(), message, resolution }
+        /// The host keeps errors without metering them.
+        const MAX_CHARACTERS: usize = 8192;
+        let cut = |text: String| text.chars().take(MAX_CHARACTERS).collect();
+        Self { kind: kind.into(), message: cut(message), resolution: cut(resolution) }
     }
 }
 

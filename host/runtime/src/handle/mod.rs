@@ -1,5 +1,6 @@
 //! Handles: a running `writer.roll` step that takes many writes.
 
+mod outcome;
 mod queue;
 mod write;
 
@@ -10,17 +11,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use howdah_storage::{Error, Location, Result};
+use howdah_storage::{Error, ErrorKind, Location, Result};
 use serde_json::Value;
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use self::queue::{Queue, Submitted};
+use self::outcome::{Awaited, await_outcome, call_back, id_of};
+use self::queue::Queue;
 pub use self::write::{Write, WriteReply, WriteStatus};
-use crate::body::Spool;
+use crate::body::{Piece, Spool};
 use crate::document::unknown;
 use crate::gate::{Gate, Place};
-use crate::job::{self, Chain, Lease, Message, Receipt, cancelled};
+use crate::job::{self, Chain, Message, ReplyTo, cancelled};
 use crate::state::name_for;
 use crate::{
     ErrorDocument, Header, Host, JobBuilder, Output, Pipeline, Source, Step, Summary, Verb,
@@ -35,7 +37,7 @@ const AWAITED_BYTES: u64 = 1024;
 /// A handle that is being set up. See [`Host::handle`].
 #[must_use]
 pub struct HandleBuilder {
-    job: JobBuilder,
+    job: Result<JobBuilder>,
     callbacks: Callbacks,
     on_file: OnFile,
 }
@@ -52,13 +54,14 @@ impl Output for OnFile {
 
 impl HandleBuilder {
     pub(crate) fn new(host: &Host, settings: Value) -> Self {
-        let job = host.job(Pipeline::of([Step::new("writer.roll", settings)]));
+        let job = refuse_expressions(&settings)
+            .map(|()| host.job(Pipeline::of([Step::new("writer.roll", settings)])));
         Self { job, callbacks: Callbacks::new(), on_file: OnFile(Box::new(drop)) }
     }
 
     /// Opens it for a tenant, or with `None` for the operator.
     pub fn tenant(self, tenant: Option<&str>) -> Self {
-        Self { job: self.job.tenant(tenant), ..self }
+        Self { job: self.job.map(|job| job.tenant(tenant)), ..self }
     }
 
     /// Registers a callback that async writes can name. It is called in the order of the writes,
@@ -89,7 +92,7 @@ impl HandleBuilder {
 
     /// Stops the handle, as [`Handle::suspend`] does, once `token` is cancelled.
     pub fn cancel_on(self, token: &crate::CancellationToken) -> Self {
-        Self { job: self.job.cancel_on(token), ..self }
+        Self { job: self.job.map(|job| job.cancel_on(token)), ..self }
     }
 
     /// Takes the output for each file that is closed.
@@ -101,7 +104,7 @@ impl HandleBuilder {
     /// before the crash are written now.
     pub async fn open(self) -> Result<Handle> {
         let Self { job, callbacks, mut on_file } = self;
-        let job = job.prepare().await?;
+        let job = job?.prepare().await?;
         let (chain, (sender, receiver), (on_listening, listening)) =
             (job.main_chain(), job::channel(), oneshot::channel());
         let running =
@@ -109,7 +112,8 @@ impl HandleBuilder {
         let (submitted, outcomes) = mpsc::unbounded_channel();
         let callbacks = Arc::new(callbacks);
         let calling_back = tokio::spawn(call_back(outcomes, callbacks.clone()));
-        let open = Open { sender, submitted, queue: None, running, calling_back };
+        let open =
+            Open { chain: chain.clone(), sender, submitted, queue: None, running, calling_back };
         let handle = Handle {
             chain,
             callbacks,
@@ -139,6 +143,7 @@ pub struct Handle {
 }
 
 struct Open {
+    chain: Arc<Chain>,
     sender: job::Sender,
     submitted: mpsc::UnboundedSender<Awaited>,
     /// Made by the first async write.
@@ -147,18 +152,9 @@ struct Open {
     calling_back: JoinHandle<()>,
 }
 
-/// An async write on its way through the step.
-struct Awaited {
-    submitted: Submitted,
-    outcome: oneshot::Receiver<Result<()>>,
-    queue: Queue,
-    _held: Option<Lease>,
-}
-
 impl Handle {
     /// Adds one message to the file.
     pub async fn write(&self, write: Write) -> WriteReply {
-        self.chain.job.budget.renew();
         if write.is_async {
             return self
                 .submit(write)
@@ -191,7 +187,8 @@ impl Handle {
     }
 
     async fn write_now(&self, mut write: Write) -> Result<()> {
-        let (reply, outcome) = oneshot::channel();
+        let (sender, outcome) = oneshot::channel();
+        let reply = ReplyTo { sender, keep_failure: None };
         let (overrides, body) = (write.overrides(), self.spool(write).await?.read());
         let message =
             Message { overrides, reply: Some(reply), ..Message::new("{}".into(), Some(body)) };
@@ -212,7 +209,7 @@ impl Handle {
         if let Some(name) = callback.as_ref().filter(|name| !self.callbacks.contains_key(*name)) {
             return Err(unknown("callback", name, self.callbacks.keys().map(String::as_str)));
         }
-        let (overrides, spool) = (write.overrides(), self.spool(write).await?);
+        let (overrides, body) = (write.overrides(), self.spool(write).await?.pieces(0, u64::MAX)?);
         let budget = &self.chain.job.budget;
         let held = budget.memory.lease(AWAITED_BYTES)?;
         let mut guard = self.open.clone().lock_owned().await;
@@ -233,9 +230,12 @@ impl Handle {
             {
                 return Ok(id_of(&earlier));
             }
-            let submitted = queue.push(spool.read(), overrides, callback, key).await?;
+            let submitted = queue.push(body.clone(), overrides, callback, key).await?;
             let id = id_of(&submitted.receipt);
-            room.send(Some(await_outcome(&awaiting, &queue, submitted, spool.read(), Some(held))));
+            let body = Source::new(Piece::stream_all(body));
+            if let Some(message) = await_outcome(&awaiting, &queue, submitted, body, Some(held)) {
+                room.send(Some(message));
+            }
             Ok(id)
         };
         self.chain.job.shield(enqueue).await
@@ -248,8 +248,9 @@ impl Handle {
         let queue = open.queue.insert(Queue::open(path).await?).clone();
         for submitted in queue.unfinished().await? {
             let body = queue.body(submitted.receipt.sequence);
-            let message = await_outcome(&open.submitted, &queue, submitted, body, None);
-            open.sender.send(Some(message)).await.map_err(|_| self.failure())?;
+            if let Some(message) = await_outcome(&open.submitted, &queue, submitted, body, None) {
+                open.sender.send(Some(message)).await.map_err(|_| self.failure())?;
+            }
         }
         Ok(())
     }
@@ -304,6 +305,12 @@ impl Open {
         drop(self.submitted);
         self.calling_back.await.map_err(|_| Error::invalid("a callback panicked"))?;
         if let Some(queue) = self.queue {
+            let in_hand = self.chain.job.message_in_hand.lock().take();
+            if let (Some(sequence), Err(ErrorDocument { error, .. })) = (in_hand, &ended)
+                && matches!(error.kind, ErrorKind::Limit | ErrorKind::PluginFailed)
+            {
+                queue.blame(sequence, error).await?;
+            }
             queue.close(is_suspended || ended.is_err()).await?;
         }
         ended.map(drop).map_err(|failure| failure.error)
@@ -328,43 +335,17 @@ fn closed() -> Error {
     Error::invalid("the handle is closed").fix("Open another.")
 }
 
-fn id_of(receipt: &Receipt) -> String {
-    format!("{}-{}", receipt.sender, receipt.sequence)
-}
-
-/// The message for a submitted write, whose outcome goes to `awaiting`.
-fn await_outcome(
-    awaiting: &mpsc::UnboundedSender<Awaited>,
-    queue: &Queue,
-    submitted: Submitted,
-    body: Source,
-    _held: Option<Lease>,
-) -> Message {
-    let (reply, outcome) = oneshot::channel();
-    let (overrides, receipt) = (submitted.overrides.clone(), Some(submitted.receipt.clone()));
-    // If a callback has panicked, the write stays in the queue and is called back by the next open.
-    let _ = awaiting.send(Awaited { submitted, outcome, queue: queue.clone(), _held });
-    Message { overrides, receipt, reply: Some(reply), ..Message::new("{}".into(), Some(body)) }
-}
-
-async fn call_back(mut awaited: mpsc::UnboundedReceiver<Awaited>, callbacks: Arc<Callbacks>) {
-    while let Some(Awaited { submitted, outcome, queue, _held }) = awaited.recv().await {
-        // With no outcome the step has stopped, and the write stays queued for the next open.
-        let Ok(outcome) = outcome.await else { continue };
-        let id = id_of(&submitted.receipt);
-        match (submitted.callback.as_ref().and_then(|name| callbacks.get(name)), outcome) {
-            (_, Err(error)) if error.kind == howdah_storage::ErrorKind::Cancelled => continue,
-            (Some(callback), outcome) => {
-                if let Err(error) = callback(WriteReply::ended(outcome, Some(id.clone()))).await {
-                    tracing::warn!(
-                        "the callback for the async write {id} waits for the next open: {error}"
-                    );
-                    continue;
-                }
-            }
-            (None, Err(error)) => tracing::warn!("the async write {id} failed: {error}"),
-            (None, Ok(())) => {}
+/// An expression could name another file after a crash, and what was submitted would be lost.
+fn refuse_expressions(value: &Value) -> Result<()> {
+    match value {
+        Value::Object(members) if members.contains_key("expr") => {
+            Err(Error::invalid("a handle's setting cannot be an expression")
+                .fix("Give the value itself."))
         }
-        queue.finish(submitted.receipt.sequence);
+        Value::Object(members) => members.iter().try_for_each(|(name, member)| {
+            refuse_expressions(member).map_err(|error| error.within(name))
+        }),
+        Value::Array(items) => items.iter().try_for_each(refuse_expressions),
+        _ => Ok(()),
     }
 }

@@ -11,14 +11,18 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::{Map, Value};
 
 use crate::Source;
+use crate::body::Piece;
 use crate::job::Receipt;
 use crate::state::name_for;
 
 const VERSION: u32 = 1;
 const REMEMBERED_KEYS: i64 = 100_000;
+/// A write that has ended its step this often has failed. Once could be bad luck.
+const MAX_CRASHES: i64 = 3;
+const CHUNK_BYTES: u64 = 1 << 20;
 const SCHEMA: &str = "
     CREATE TABLE sender (name TEXT NOT NULL);
-    CREATE TABLE writes (sequence INTEGER PRIMARY KEY AUTOINCREMENT, settings TEXT NOT NULL, callback TEXT);
+    CREATE TABLE writes (sequence INTEGER PRIMARY KEY AUTOINCREMENT, settings TEXT NOT NULL, callback TEXT, crashes INTEGER NOT NULL DEFAULT 0, failure TEXT);
     CREATE TABLE chunks (sequence INTEGER NOT NULL, position INTEGER NOT NULL, bytes BLOB NOT NULL, PRIMARY KEY (sequence, position));
     CREATE TABLE keys (sequence INTEGER PRIMARY KEY, digest TEXT NOT NULL UNIQUE);
 ";
@@ -28,6 +32,8 @@ pub(super) struct Submitted {
     pub receipt: Receipt,
     pub overrides: Map<String, Value>,
     pub callback: Option<String>,
+    /// If it is set, only the callback is left to do.
+    pub failure: Option<Error>,
 }
 
 #[derive(Clone)]
@@ -81,17 +87,16 @@ impl Queue {
         Receipt { sender: self.sender.clone(), sequence: sequence as u64 }
     }
 
-    /// Returns once the write is synced to disk. `body` must not wait for anything but the disk.
+    /// Returns once the write is synced to disk.
     pub async fn push(
         &self,
-        mut body: Source,
+        body: Vec<Piece>,
         overrides: Map<String, Value>,
         callback: Option<String>,
         key: Option<String>,
     ) -> Result<Submitted> {
         let (settings, name) = (Value::Object(overrides.clone()).to_string(), callback.clone());
-        let (finished, runtime) =
-            (std::mem::take(&mut *self.finished.lock()), tokio::runtime::Handle::current());
+        let finished = std::mem::take(&mut *self.finished.lock());
         let sequence = self.with(move |connection| {
             let transaction = connection.transaction().map_err(failed)?;
             remove(&transaction, &finished).map_err(failed)?;
@@ -113,16 +118,40 @@ impl Queue {
                     .and_then(|mut forget| forget.execute([sequence - REMEMBERED_KEYS]))
                     .map_err(failed)?;
             }
-            for position in 0i64.. {
-                let Some(chunk) = runtime.block_on(body.next_chunk())? else { break };
-                insert(
-                    "INSERT INTO chunks VALUES (?, ?, ?)",
-                    params![sequence, position, &chunk[..]],
-                )?;
+            let mut position = 0i64;
+            for mut piece in body {
+                while piece.length() > 0 {
+                    let chunk = piece.take_blocking(CHUNK_BYTES)?;
+                    insert(
+                        "INSERT INTO chunks VALUES (?, ?, ?)",
+                        params![sequence, position, &chunk[..]],
+                    )?;
+                    position += 1;
+                }
             }
             transaction.commit().map_err(failed).map(|()| sequence)
         });
-        Ok(Submitted { receipt: self.receipt(sequence.await?), overrides, callback })
+        Ok(Submitted { receipt: self.receipt(sequence.await?), overrides, callback, failure: None })
+    }
+
+    /// Returns once the failure is synced to disk.
+    pub async fn fail(self, sequence: u64, error: Error) -> Result<()> {
+        self.update("UPDATE writes SET failure = ?2 WHERE sequence = ?1".into(), sequence, &error)
+            .await
+    }
+
+    /// Notes that the step ended with this write in hand.
+    pub async fn blame(&self, sequence: u64, error: &Error) -> Result<()> {
+        let sql = format!(
+            "UPDATE writes SET crashes = crashes + 1, failure = iif(crashes + 1 < {MAX_CRASHES}, failure, ?2) WHERE sequence = ?1"
+        );
+        self.update(sql, sequence, error).await
+    }
+
+    async fn update(&self, sql: String, sequence: u64, error: &Error) -> Result<()> {
+        let values = (sequence as i64, serde_json::json!(error).to_string());
+        self.with(move |connection| connection.execute(&sql, values).map(drop).map_err(failed))
+            .await
     }
 
     /// The write that was submitted with this key.
@@ -141,14 +170,19 @@ impl Queue {
     pub async fn unfinished(&self) -> Result<Vec<Submitted>> {
         let queue = self.clone();
         let read = move |connection: &mut Connection| {
-            let mut select = connection
-                .prepare("SELECT sequence, settings, callback FROM writes ORDER BY sequence")?;
+            let mut select = connection.prepare(
+                "SELECT sequence, settings, callback, failure FROM writes ORDER BY sequence",
+            )?;
             let rows = select.query_map([], |row| {
                 let overrides = serde_json::from_str(&row.get::<_, String>(1)?).unwrap_or_default();
                 Ok(Submitted {
                     receipt: queue.receipt(row.get(0)?),
                     overrides,
                     callback: row.get(2)?,
+                    failure: row.get::<_, Option<String>>(3)?.map(|text| {
+                        serde_json::from_str(&text)
+                            .unwrap_or_else(|_| Error::new(ErrorKind::Other, text))
+                    }),
                 })
             });
             rows?.collect::<rusqlite::Result<_>>()

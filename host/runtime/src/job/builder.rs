@@ -24,6 +24,7 @@ pub struct JobBuilder {
     has_headers: bool,
     grants: Vec<PathGrant>,
     is_confined: bool,
+    is_counted: bool,
     is_validation: bool,
     cancel: CancellationToken,
 }
@@ -39,6 +40,7 @@ impl JobBuilder {
             has_headers: false,
             grants: Vec::new(),
             is_confined: false,
+            is_counted: true,
             is_validation: false,
             cancel: CancellationToken::new(),
         }
@@ -87,6 +89,11 @@ impl JobBuilder {
         Self { is_confined: true, ..self }
     }
 
+    /// Takes no place under the limit `jobs`, for work whose number the caller bounds itself.
+    pub fn uncounted(self) -> Self {
+        Self { is_counted: false, ..self }
+    }
+
     /// Makes this a validation run: it tries grants and connections, and runs the
     /// `validate-and-execute` steps on a few messages, only pretending to change anything.
     pub fn validate(self, is_validation: bool) -> Self {
@@ -127,7 +134,7 @@ impl JobBuilder {
 
     fn start(&self) -> Result<(Arc<JobContext>, Lease)> {
         let account = self.host.account(self.tenant.as_deref())?;
-        let slot = account.running_jobs.lease(1).map_err(|error| {
+        let slot = account.running_jobs.lease(self.is_counted.into()).map_err(|error| {
             error.fix("Wait for another job to end, or raise `jobs` under limits.")
         })?;
         let policy = Policy::new(account.clone(), &self.grants, self.is_confined)?;

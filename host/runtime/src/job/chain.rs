@@ -1,6 +1,5 @@
 //! A chain of steps lives and dies as one: its first failure stops them all.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -49,8 +48,6 @@ pub(crate) struct Chain {
     pub job: Arc<JobContext>,
     pub stopped: CancellationToken,
     failure: Mutex<Option<ErrorDocument>>,
-    /// Recent failures of bodies, with the step that each was reported under.
-    pub failed_bodies: Mutex<HashMap<String, String>>,
 }
 
 /// A limit on one call's computing, and the error for passing it.
@@ -59,7 +56,7 @@ pub(crate) type CallLimit<'a> = (Duration, &'a (dyn Fn() -> Error + Sync));
 impl Chain {
     pub fn new(job: Arc<JobContext>) -> Arc<Self> {
         let stopped = job.cancel.child_token();
-        Arc::new(Self { job, stopped, failure: Mutex::default(), failed_bodies: Mutex::default() })
+        Arc::new(Self { job, stopped, failure: Mutex::default() })
     }
 
     /// Stops the chain. Only the first failure is kept, as the rest follow from it.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use howdah_storage::{Error, ErrorKind, Result};
@@ -55,8 +55,12 @@ pub(crate) struct JobContext {
     pub preview_reads: Arc<Meter>,
     /// Digests of the URLs that this job wrote.
     pub written: Mutex<HashSet<u128>>,
+    /// What has landed at the ends of files, which a second run would add again.
+    pub bytes_appended: AtomicU64,
     /// Stands for the file of the last staged appender that was opened.
     pub rolling_file: Mutex<Option<String>>,
+    /// The sequence of the message that a handle's step has taken, until it touches its file again.
+    pub message_in_hand: Mutex<Option<u64>>,
     /// Those handed to plugins, to be kept out of errors and logs.
     pub secrets: Mutex<Vec<SecretString>>,
     /// Storage calls that must run to their end even if the job does not.
@@ -85,7 +89,9 @@ impl JobContext {
             is_validating: AtomicBool::new(false),
             preview_reads: Meter::new("preview", PREVIEW_READ_BYTES),
             written: Mutex::default(),
+            bytes_appended: AtomicU64::new(0),
             rolling_file: Mutex::default(),
+            message_in_hand: Mutex::default(),
             secrets: Mutex::default(),
             cleanup: TaskTracker::new(),
             indivisible: TaskTracker::new(),

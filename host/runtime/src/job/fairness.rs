@@ -105,6 +105,6 @@ pub(crate) async fn fairly<T: Send + 'static>(
 
 /// The time that this thread has computed. Unlike the clock, it stands still while others run.
 pub(super) fn thread_time() -> Duration {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    // Through the C library: rustix's own way to the clock crashes under Valgrind.
+    nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Into::into)
 }

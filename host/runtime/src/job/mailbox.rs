@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use futures::future::BoxFuture;
 use howdah_storage::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -34,10 +35,37 @@ pub(crate) struct Message {
     pub overrides: Map<String, Value>,
     pub receipt: Option<Receipt>,
     /// Takes the outcome, in place of the step's `on-error`.
-    pub reply: Option<oneshot::Sender<Result<()>>>,
+    pub reply: Option<ReplyTo>,
     /// Set if the body failed, which is then reported under its producer.
     pub has_failed: Arc<AtomicBool>,
     pub _memory: Option<Lease>,
+}
+
+/// Keeps a failure, so that it stands after a crash.
+pub(crate) type KeepFailure = Box<dyn FnOnce(Error) -> BoxFuture<'static, Result<()>> + Send>;
+
+/// The sender of a message that wants its outcome. It may have stopped waiting.
+pub(crate) struct ReplyTo {
+    pub sender: oneshot::Sender<Result<()>>,
+    pub keep_failure: Option<KeepFailure>,
+}
+
+impl ReplyTo {
+    pub fn succeed(self) {
+        drop(self.sender.send(Ok(())));
+    }
+
+    /// The step must wait for this: a later receipt would make the message look written.
+    pub async fn fail(self, error: Error) -> Result<()> {
+        if error.kind == ErrorKind::Cancelled {
+            return Err(error);
+        }
+        if let Some(keep) = self.keep_failure {
+            keep(error.clone()).await?;
+        }
+        drop(self.sender.send(Err(error)));
+        Ok(())
+    }
 }
 
 impl Message {
@@ -132,6 +160,7 @@ impl Inbox {
     /// Waits until `next` would not, or else until `interruption`, and answers which.
     pub async fn wait(&mut self, interruption: impl Future<Output = ()>) -> bool {
         self.on_listening.take().map(|listening| listening.send(()));
+        self.step.chain.job.message_in_hand.lock().take();
         let mut interruption = std::pin::pin!(interruption);
         while self.ready.is_none() {
             // Tokio may make `recv` pause although a message waits, which would look like none.
@@ -159,8 +188,14 @@ impl Inbox {
         self.wait(std::future::pending()).await;
         self.step.chain.ensure_running()?;
         let next = self.ready.take().unwrap_or(Ok(None));
-        if !matches!(next, Ok(Some(_))) {
-            self.ready = Some(next.as_ref().map(|_| None).map_err(Clone::clone));
+        match &next {
+            Ok(Some((Message { reply: Some(_), receipt, .. }, _))) => {
+                let job = &self.step.chain.job;
+                job.budget.renew();
+                *job.message_in_hand.lock() = receipt.as_ref().map(|receipt| receipt.sequence);
+            }
+            Ok(Some(_)) => {}
+            end => self.ready = Some(end.as_ref().map(|_| None).map_err(Clone::clone)),
         }
         next
     }
@@ -179,6 +214,14 @@ impl Inbox {
 
     /// `None` for a message that is dropped.
     async fn admit(&mut self, mut message: Message) -> Result<Option<(Message, String)>> {
+        if let Some(body) = &mut message.body {
+            let (step, was_reported) = (Arc::downgrade(&self.step), message.has_failed.clone());
+            body.on_failure(move |error| {
+                step.upgrade()
+                    .filter(|_| was_reported.load(Relaxed))
+                    .inspect(|step| step.note_failed_input(error));
+            });
+        }
         let settings = match self.settings.admits(&message.header).await {
             Ok(true) => self.settings.for_header(&message.header, &message.overrides).await,
             Ok(false) => return Ok(None),
@@ -186,7 +229,7 @@ impl Inbox {
         };
         match (settings, message.reply.take()) {
             (Ok(settings), reply) => return Ok(Some((Message { reply, ..message }, settings))),
-            (Err(error), Some(reply)) => drop(reply.send(Err(error))),
+            (Err(error), Some(reply)) => reply.fail(error).await?,
             (Err(error), None) => self.step.report(error, Some(&message.header))?,
         }
         Ok(None)

@@ -30,7 +30,9 @@ pub(crate) use self::chain::{Chain, ErrorView, cancelled};
 pub(crate) use self::context::JobContext;
 pub use self::context::Summary;
 pub(crate) use self::fairness::{Share, fairly};
-pub(crate) use self::mailbox::{Inbox, Message, Outbox, Receipt, Receiver, Sender, channel};
+pub(crate) use self::mailbox::{
+    Inbox, Message, Outbox, Receipt, Receiver, ReplyTo, Sender, channel,
+};
 pub(crate) use self::meter::{Lease, Meter};
 pub use self::progress::{Progress, ProgressReport};
 pub use self::running::{Event, Running};
@@ -136,7 +138,16 @@ impl Job {
             execute(&context, plan, input, output).await
         };
         let summary = context.finish(outcome.is_err()).await;
-        outcome.map(|()| summary)
+        outcome.map(|()| summary).map_err(|mut failure| {
+            // A step that is stopped cannot say so itself.
+            let appended = context.bytes_appended.load(Relaxed);
+            if failure.step.is_none() && appended > 0 && !is_validation {
+                failure.error.message += &format!("; {appended} appended bytes landed");
+                failure.error.resolution =
+                    "Send only what is missing: a second run appends them again.".into();
+            }
+            failure
+        })
     }
 
     /// Runs the main chain on messages that keep coming, with no limit on wall time.

@@ -1,9 +1,11 @@
 //! What the instances of one step share.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use howdah_storage::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
 
 use super::{Chain, ErrorDocument, Workers, cancelled};
 use crate::body::Buffers;
@@ -27,6 +29,8 @@ pub(crate) struct StepContext {
     pub workers: Workers,
     /// Set once nobody takes this step's output, which makes `cancelled` no error.
     pub is_unwanted: AtomicBool,
+    /// The errors of bodies that this step received, which were reported under their producers.
+    pub failed_inputs: Mutex<VecDeque<String>>,
 }
 
 impl StepContext {
@@ -42,6 +46,7 @@ impl StepContext {
             buffers: Buffers::new(budget.memory.clone()),
             workers: Workers::new(budget.workers),
             is_unwanted: AtomicBool::new(false),
+            failed_inputs: Mutex::default(),
             chain,
         }
     }
@@ -82,17 +87,25 @@ impl StepContext {
     /// Reports the failure of a body that this step emitted, unless the step only passed on a
     /// failure that was reported before it.
     pub fn report_body(&self, error: &Error, original: &str) {
-        let mut failed = self.chain.failed_bodies.lock();
-        if failed.len() >= REMEMBERED_FAILURES {
-            failed.clear();
-        }
-        let is_own = *failed.entry(error.message.clone()).or_insert_with(|| self.label.clone())
-            == self.label;
-        drop(failed);
-        if is_own {
+        if !self.settle_failed_input(error) {
             // If this stops the chain, the reader hears of it in its next call.
             let _ = self.report(error.clone(), Some(original));
         }
+    }
+
+    pub fn note_failed_input(&self, error: &Error) {
+        let mut failed = self.failed_inputs.lock();
+        if failed.len() == REMEMBERED_FAILURES {
+            failed.pop_front();
+        }
+        failed.push_back(error.message.clone());
+    }
+
+    /// Whether `error` is that of an input. Each input's failure can be passed on once.
+    pub fn settle_failed_input(&self, error: &Error) -> bool {
+        let mut failed = self.failed_inputs.lock();
+        let position = failed.iter().position(|message| *message == error.message);
+        position.and_then(|position| failed.remove(position)).is_some()
     }
 
     fn is_moot(&self, error: &Error) -> bool {

@@ -16,6 +16,7 @@ use crate::wasm::Plugin;
 
 /// Each step is an instance with buffers of its own.
 const MAX_STEPS: usize = 100;
+const MAX_LABEL_BYTES: usize = 256;
 
 pub(crate) struct Plan {
     pub main: PlannedChain,
@@ -101,6 +102,14 @@ impl Planner<'_> {
                 .chain(numbered)
                 .find(|label| !labels.contains(label));
             let label = step.label.clone().or(default).unwrap_or_default();
+            if step.label.is_some()
+                && (label.len() > MAX_LABEL_BYTES || label.contains(char::is_control))
+            {
+                let error = Error::invalid(format!(
+                    "a label is one line of at most {MAX_LABEL_BYTES} bytes"
+                ));
+                return Err(locate(("/label".into(), error.fix("Shorten it."))));
+            }
             if !labels.insert(label.clone()) {
                 let error = Error::invalid(format!("two steps have the label `{label}`"))
                     .fix("Give each its own.");

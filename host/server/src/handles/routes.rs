@@ -33,13 +33,7 @@ pub(crate) struct Opened {
     (status = "default", description = "Refused", body = Refusal),
 ))]
 pub(crate) async fn open(caller: Caller, body: Body) -> Answer<Json<Opened>> {
-    let (settings, Caller { app, tenant, .. }) = (caller.json::<Header>(body).await?, caller);
-    if let Some((name, _)) = settings.iter().find(|(_, value)| value.get("expr").is_some()) {
-        let error = Error::invalid(format!(
-            "`{name}` is an expression, which could give another file after a restart"
-        ));
-        return Err(error.fix("Give the value itself.").into());
-    }
+    let (settings, Caller { app, tenant, site, .. }) = (caller.json::<Header>(body).await?, caller);
     let kept =
         Kept::new(uuid::Uuid::new_v4().simple().to_string(), tenant.name.clone(), settings.into());
     // A client that lost the answer has no other way to its handle, which holds the file.
@@ -65,6 +59,10 @@ pub(crate) async fn open(caller: Caller, body: Body) -> Answer<Json<Opened>> {
             return Err(error);
         }
         kept.start(&app, Some(handle));
+        // A reload that came before `start` has passed this handle over.
+        if !Arc::ptr_eq(&site, &app.site()) {
+            kept.reopen.notify_one();
+        }
         Ok(Opened { handle: kept.id.clone() })
     });
     Ok(Json(opening.await.map_err(|panic| Error::new(ErrorKind::Other, panic.to_string()))??))

@@ -14,6 +14,7 @@ use howdah_runtime::{
 use parking_lot::Mutex;
 use rusqlite::params;
 use serde_json::json;
+use tokio::sync::watch;
 
 use self::results::{Outcome, Results};
 use crate::database::now;
@@ -25,7 +26,11 @@ const KEPT_BYTES: i64 = 1 << 30;
 const JOB_BYTES: i64 = 64 << 10;
 
 #[derive(Default)]
-pub(crate) struct Jobs(Mutex<HashMap<String, Live>>);
+pub(crate) struct Jobs {
+    live: Mutex<HashMap<String, Live>>,
+    /// The bytes recorded since old jobs were last forgotten.
+    growth: watch::Sender<u64>,
+}
 
 #[derive(Clone)]
 struct Live {
@@ -37,11 +42,11 @@ struct Live {
 
 impl Jobs {
     pub fn count(&self) -> usize {
-        self.0.lock().len()
+        self.live.lock().len()
     }
 
     fn find(&self, caller: &Caller, id: &str) -> Option<Live> {
-        self.0.lock().get(id).filter(|live| live.tenant == caller.tenant.name).cloned()
+        self.live.lock().get(id).filter(|live| live.tenant == caller.tenant.name).cloned()
     }
 }
 
@@ -92,7 +97,7 @@ impl Admitted {
     /// Runs it in a task of its own, so that it is recorded whatever becomes of its request.
     fn start(self, mut output: impl Output + 'static) -> tokio::task::JoinHandle<Outcome> {
         let Self { app, id, job, live, callback, results } = self;
-        app.jobs.0.lock().insert(id.clone(), live.clone());
+        app.jobs.live.lock().insert(id.clone(), live.clone());
         app.work.clone().spawn(async move {
             let started = Instant::now();
             let ended = job.run(&mut output).await;
@@ -104,7 +109,7 @@ impl Admitted {
             {
                 tracing::error!("the callback of the job {id} waits for the next start: {error}");
             }
-            app.jobs.0.lock().remove(&id);
+            app.jobs.live.lock().remove(&id);
             live.ended.cancel();
             outcome
         })
@@ -121,6 +126,8 @@ async fn record(
 ) -> Result<()> {
     let (key, mut document) = (id.to_owned(), json!(outcome));
     let text = document.to_string();
+    let bytes = bytes + text.len() as u64;
+    app.jobs.growth.send_modify(|growth| *growth += bytes);
     let end = move |database: &rusqlite::Connection| {
         let mut update = database
             .prepare_cached("UPDATE jobs SET ended = ?, bytes = ?, outcome = ? WHERE id = ?")?;
@@ -170,8 +177,12 @@ pub(crate) async fn expire(app: Arc<App>) {
                 .iter()
                 .try_for_each(|id| documents.execute([id]).map(drop))
         });
-        let pause =
-            tokio::time::sleep(keep.clamp(Duration::from_secs(1), Duration::from_secs(300)));
+        app.jobs.growth.send_replace(0);
+        let mut growth = app.jobs.growth.subscribe();
+        let pause = tokio::time::timeout(
+            keep.clamp(Duration::from_secs(1), Duration::from_secs(300)),
+            async { drop(growth.wait_for(|bytes| *bytes > KEPT_BYTES as u64 / 4).await) },
+        );
         if app.draining.run_until_cancelled(pause).await.is_none() {
             return;
         }

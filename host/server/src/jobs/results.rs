@@ -220,6 +220,12 @@ impl Output for Results {
     async fn message(&mut self, header: Header, body: Option<Source>) -> Result<()> {
         let mut headers = Vec::new();
         headers.message(header, body).await?;
-        headers.iter().try_for_each(|header| self.add(false, header))
+        let stored = self.state.lock().stored;
+        headers.iter().try_for_each(|header| self.add(false, header))?;
+        if self.state.lock().stored > stored {
+            // A job goes no faster than its documents are stored.
+            self.app.database.read(|_| Ok(())).await?;
+        }
+        Ok(())
     }
 }

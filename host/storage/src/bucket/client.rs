@@ -1,5 +1,10 @@
 //! Requests in the XML API that S3 and Google Cloud Storage share.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use md5::{Digest, Md5};
 use parking_lot::RwLock;
 use reqwest::{Method, Response, Url};
 
@@ -19,6 +24,8 @@ pub(super) struct Client {
     endpoint: Option<Url>,
     /// Corrected by the first reply that names another.
     region: RwLock<String>,
+    /// A bucket with Object Lock takes no bytes without their MD5, which is slow to compute.
+    wants_digests: AtomicBool,
 }
 
 impl Client {
@@ -44,6 +51,7 @@ impl Client {
             bucket: root.endpoint().host().into(),
             endpoint,
             region: RwLock::new(region.into()),
+            wants_digests: AtomicBool::new(false),
         })
     }
 
@@ -96,7 +104,12 @@ impl Client {
 
     async fn attempt(&self, call: &Call, at: &Location) -> Result<Response, Setback> {
         let region = self.region.read().clone();
-        let addressed = Call { url: self.address(call, &region)?, ..call.clone() };
+        let mut addressed = Call { url: self.address(call, &region)?, ..call.clone() };
+        let sends_digest = call.method == Method::PUT && self.wants_digests.load(Relaxed);
+        if sends_digest {
+            let digest = call.body.iter().fold(Md5::new(), Md5::chain_update).finalize();
+            addressed = addressed.header("content-md5", STANDARD.encode(digest))?;
+        }
         let response =
             self.http.send(self.authorizer.authorize(addressed, &region, at).await?, at).await?;
         if response.status().is_success() {
@@ -104,13 +117,22 @@ impl Client {
         }
         let reply = self.http.read(response, at).await?;
         let setback = self.refusal(&reply, at);
+        let again =
+            |setback: Setback| Setback::PutOff(setback.into(), Some(std::time::Duration::ZERO));
+        if reply.status == 400
+            && !sends_digest
+            && String::from_utf8_lossy(&reply.body).contains("Content-MD5")
+        {
+            self.wants_digests.store(true, Relaxed);
+            return Err(again(setback));
+        }
         match reply
             .header("x-amz-bucket-region")
             .filter(|named| *named != region && is_region(named))
         {
             Some(named) => {
                 *self.region.write() = named.into();
-                Err(Setback::PutOff(setback.into(), Some(std::time::Duration::ZERO)))
+                Err(again(setback))
             }
             None => Err(setback),
         }
@@ -124,13 +146,15 @@ impl Client {
     pub async fn ask(&self, call: Call, at: &Location) -> Result<Reply> {
         let attempt = async || {
             let reply = self.http.read(self.attempt(&call, at).await?, at).await?;
-            // A copy, or the completion of an upload, can fail after its status was sent.
-            let has_failed = call.method != Method::GET
-                && parse_xml(&reply, at).is_ok_and(|xml| xml.root_element().has_tag_name("Error"));
-            if has_failed {
-                Err(self.refusal(&Reply { status: 500, ..reply }, at))
-            } else {
-                Ok(reply)
+            // A copy, or the completion of an upload, can fail or break off after its status was
+            // sent, so only its result counts.
+            let has_result =
+                call.method == Method::POST || call.headers.contains_key(self.own("copy-source"));
+            let is_result =
+                |xml: roxmltree::Document| xml.root_element().tag_name().name().ends_with("Result");
+            match !has_result || parse_xml(&reply, at).is_ok_and(is_result) {
+                true => Ok(reply),
+                false => Err(self.refusal(&Reply { status: 500, ..reply }, at)),
             }
         };
         self.http.retrying(Repeat::Harmless, || attempt()).await

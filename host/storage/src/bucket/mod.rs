@@ -82,7 +82,7 @@ struct Object {
     status: Status,
     /// The ETag or, at Google, the generation.
     version: String,
-    /// The headers that hold its content type and metadata.
+    /// The headers that hold its content type, metadata, storage class and encryption.
     description: Vec<(String, String)>,
 }
 
@@ -154,7 +154,9 @@ impl Bucket {
             .zip(version)
             .ok_or_else(|| unexpected(at, "headers"))?;
         let describes = |name: &&reqwest::header::HeaderName| {
-            name.as_str().starts_with(&client.own("meta-"))
+            ["meta-", "storage-class", "server-side-encryption"]
+                .iter()
+                .any(|start| name.as_str().starts_with(&client.own(start)))
                 || [
                     "content-type",
                     "content-encoding",

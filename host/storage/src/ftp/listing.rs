@@ -45,6 +45,9 @@ pub(super) fn from_facts(line: &str) -> Option<Entry> {
 
 /// A line of LIST or STAT, as `ls -l` or DOS has it. Its time, in no known zone, is left out.
 pub(super) fn from_long_form(line: &str) -> Option<Entry> {
+    // The library knows no pipes or sockets. As links they are passed over all the same.
+    let line =
+        &*line.strip_prefix(['p', 's']).map_or_else(|| line.to_owned(), |rest| format!("l{rest}"));
     let (file, is_posix) = match ListParser::parse_posix(line) {
         Ok(file) => (file, true),
         Err(_) => (ListParser::parse_dos(line).ok()?, false),

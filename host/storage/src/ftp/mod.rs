@@ -8,14 +8,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryFutureExt, stream};
 use secrecy::SecretString;
 use suppaftp::{FtpError, FtpResult, Status as Reply};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use self::listing::{from_facts, from_long_form, parse_time};
-use self::pool::{Link, Pool, refusable};
+use self::pool::{Link, Pool, any_reply, refusable};
 use self::transfer::{FtpFile, FtpWriter, Transfer};
-use crate::file_server::{FileServer, Protocol, Writer};
+use crate::file_server::{FileServer, Protocol, Writer, lost};
 use crate::{
     Attributes, Backend, Capabilities, Condition, Entry, EntryKind, EntryStream, Error, ErrorKind,
     FileReader, Location, Login, Mode, OrMissing, Result, Status, Trust,
@@ -23,6 +24,7 @@ use crate::{
 
 /// Without MLSD, each file's time takes a command of its own.
 const PARALLEL_LOOKUPS: usize = 4;
+const MAX_LISTING_BYTES: usize = 512 << 20;
 
 /// When TLS starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +87,10 @@ impl Ftp {
             false => pool.step(&at, link.ftp.put_with_stream(at.path())).await,
         };
         match started {
-            Ok(data) => Ok(Box::new(FtpWriter(Some(Transfer { pool, link, data, at })))),
+            Ok(data) => Ok(Box::new(FtpWriter {
+                transfer: Some(Transfer { pool, link, data, at }),
+                length: (!appends).then_some(0),
+            })),
             Err(error) => pool.put_back(link, Err(error)),
         }
     }
@@ -148,21 +153,66 @@ async fn mode_by_stat(link: &mut Link, at: &Location) -> FtpResult<Option<u16>> 
     link.ftp.cwd(folder.path()).await?;
     let asking = link.ftp.custom_command(format!("STAT -a {pattern}*"), &[]);
     // Servers differ in the code. Told to expect 211, the library would read only the first line.
-    let reply = match asking.await {
-        Ok(reply) | Err(FtpError::UnexpectedResponse(reply)) => reply,
-        Err(error) => return Err(error),
-    };
+    let reply = any_reply(asking.await)?;
     let text = String::from_utf8_lossy(&reply.body);
     let mut entries = text.lines().filter_map(from_long_form);
     Ok(entries.find(|entry| entry.name == name).and_then(|entry| entry.status.mode))
 }
 
-/// LIST takes a pattern too, so the folder is entered first.
-async fn lines_of(link: &mut Link, at: &Location) -> FtpResult<(Vec<String>, bool)> {
-    link.ftp.cwd(at.path()).await?;
-    let lines =
-        if link.has_facts { link.ftp.mlsd(None).await } else { link.ftp.list(Some("-a")).await };
-    Ok((lines?, link.has_facts))
+impl Ftp {
+    /// A folder's lines, and whether they hold facts. LIST takes a pattern, so the folder is entered.
+    async fn lines_of(&self, link: &mut Link, at: &Location) -> Result<(Vec<String>, bool)> {
+        let (pool, command) = (&self.pool, if link.has_facts { "MLSD" } else { "LIST -a" });
+        pool.step(at, link.ftp.cwd(at.path())).await?;
+        let starting =
+            link.ftp.custom_data_command(command, &[Reply::AboutToSend, Reply::AlreadyOpen]);
+        let ((_, mut data), mut bytes) = (pool.step(at, starting).await?, Vec::new());
+        while pool.step(at, data.read_buf(&mut bytes).map_err(FtpError::ConnectionError)).await? > 0
+        {
+            if bytes.len() > MAX_LISTING_BYTES {
+                return Err(lost(at, "the listing is larger than 512 MiB"));
+            }
+        }
+        // The library drops the text of the last reply, where servers admit that a listing is
+        // short. So NOOP is sent to fetch that reply, and the library reads NOOP's in its place.
+        let ending = async {
+            drop(data.shutdown().await);
+            let first = any_reply(link.ftp.custom_command("NOOP", &[]).await)?;
+            match (data.finish().await, first.status) {
+                (ended, Reply::CommandOk) => ended.map(|()| first),
+                (
+                    Err(FtpError::UnexpectedResponse(_)),
+                    Reply::ClosingDataConnection | Reply::RequestedFileActionOk,
+                ) => Ok(first),
+                (Ok(()) | Err(FtpError::UnexpectedResponse(_)), _) => {
+                    Err(FtpError::UnexpectedResponse(first))
+                }
+                (Err(broken), _) => Err(broken),
+            }
+        };
+        let said = String::from_utf8_lossy(&pool.step(at, ending).await?.body).trim().to_owned();
+        let short = [("truncated", ErrorKind::Limit), ("failed", ErrorKind::Forbidden)];
+        if let Some((_, kind)) = short.into_iter().find(|(word, _)| said.contains(word)) {
+            return Err(Error::new(kind, format!("{at}: the listing is not whole: {said}")));
+        }
+        let text = String::from_utf8(bytes).map_err(|_| {
+            Error::new(ErrorKind::Unsupported, format!("{at} holds a name that is not UTF-8"))
+                .fix("Rename that file.")
+        })?;
+        Ok((text.lines().map(Into::into).collect(), link.has_facts))
+    }
+}
+
+/// Pure-FTPd would quietly use another name, which could be another file's.
+fn check_new_name(at: &Location) -> Result<()> {
+    if at.name().is_some_and(|name| name.trim_ascii() != name) {
+        return Err(Error::invalid(format!(
+            "{:?}: FTP cannot be trusted with a name that starts or ends with a space",
+            at.to_string()
+        ))
+        .fix("Choose another name."));
+    }
+    Ok(())
 }
 
 #[async_trait]
@@ -193,8 +243,16 @@ impl Protocol for Ftp {
         self.look_up(at, true).await
     }
 
+    async fn remove_if_link(&self, at: &Location) -> Result<bool> {
+        on_link!(self, at, |link| async {
+            refusable(link.ftp.rm(at.path()).await).map(|removed| removed.is_some())
+        })
+    }
+
     async fn list(&self, at: &Location) -> Result<EntryStream> {
-        let (lines, has_facts) = on_link!(self, at, |link| lines_of(&mut link, at))?;
+        let mut link = self.pool.take().await?;
+        let listed = self.lines_of(&mut link, at).await;
+        let (lines, has_facts) = self.pool.put_back(link, listed)?;
         let lines =
             lines.into_iter().filter(|line| !line.is_empty() && !line.starts_with("total "));
         let (ftp, at) = (self.clone(), at.clone());
@@ -264,6 +322,7 @@ impl Protocol for Ftp {
     }
 
     async fn make_folder(&self, at: &Location, mode: Mode) -> Result<()> {
+        check_new_name(at)?;
         on_link!(self, at, |link| link.ftp.mkdir(at.path()))?;
         if mode == Mode::default() {
             return Ok(());
@@ -284,6 +343,7 @@ impl Protocol for Ftp {
 
     /// Most servers replace without asking, so a racing writer can slip in after the check.
     async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
+        check_new_name(to)?;
         if condition == Condition::IfAbsent && self.look_up(to, false).await.or_missing()?.is_some()
         {
             return Err(Error::already_exists(to));

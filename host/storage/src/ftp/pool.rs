@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use suppaftp::tokio::{AsyncRustlsConnector, AsyncRustlsFtpStream};
-use suppaftp::types::FileType;
+use suppaftp::types::{FileType, Response};
 use suppaftp::{FtpError, FtpResult, Mode, Status};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, Semaphore};
@@ -148,11 +148,10 @@ impl Pool {
             }
             ftp.transfer_type(FileType::Binary).await?;
             let features = refusable(ftp.feat().await)?.unwrap_or_default();
-            if features.contains_key("UTF8") {
-                refusable(ftp.opts("UTF8", Some("ON")).await)?;
-            }
-            if features.contains_key("MLST") {
-                refusable(ftp.opts("MLST", Some("type;size;modify;unix.mode;")).await)?;
+            for (option, value) in [("UTF8", "ON"), ("MLST", "type;size;modify;unix.mode;")] {
+                if features.contains_key(option) {
+                    any_reply(ftp.custom_command(format!("OPTS {option} {value}"), &[]).await)?;
+                }
             }
             Ok((features.contains_key("MLST"), ftp.pwd().await?))
         };
@@ -214,6 +213,14 @@ pub(super) fn refusable<T>(outcome: FtpResult<T>) -> FtpResult<Option<T>> {
     match outcome {
         Err(FtpError::UnexpectedResponse(reply)) if reply.status.code() >= 500 => Ok(None),
         other => other.map(Some),
+    }
+}
+
+/// The reply, whatever its code.
+pub(super) fn any_reply(outcome: FtpResult<Response>) -> FtpResult<Response> {
+    match outcome {
+        Err(FtpError::UnexpectedResponse(reply)) => Ok(reply),
+        other => other,
     }
 }
 

@@ -120,8 +120,12 @@ impl FileReader for FtpFile {
     }
 }
 
-/// `None` after a failure.
-pub(super) struct FtpWriter(pub Option<Transfer>);
+pub(super) struct FtpWriter {
+    /// `None` after a failure.
+    pub transfer: Option<Transfer>,
+    /// What the file must come to, if it is new.
+    pub length: Option<u64>,
+}
 
 fn ended() -> Error {
     Error::invalid("the transfer has ended")
@@ -130,7 +134,8 @@ fn ended() -> Error {
 #[async_trait]
 impl Writer for FtpWriter {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        let mut transfer = self.0.take().ok_or_else(ended)?;
+        let mut transfer = self.transfer.take().ok_or_else(ended)?;
+        self.length = self.length.map(|length| length + bytes.len() as u64);
         for piece in bytes.chunks(CHUNK_BYTES) {
             let writing = transfer.data.write_all(piece).map_err(FtpError::ConnectionError);
             if let Err(broken) = transfer.pool.step(&transfer.at, writing).await {
@@ -146,17 +151,29 @@ impl Writer for FtpWriter {
                 });
             }
         }
-        self.0 = Some(transfer);
+        self.transfer = Some(transfer);
         Ok(())
     }
 
     async fn flush(&mut self) -> Result<()> {
-        let Transfer { pool, data, at, .. } = self.0.as_mut().ok_or_else(ended)?;
+        let Transfer { pool, data, at, .. } = self.transfer.as_mut().ok_or_else(ended)?;
         pool.step(at, data.flush().map_err(FtpError::ConnectionError)).await
     }
 
     async fn finish(self: Box<Self>, _: bool) -> Result<()> {
-        self.0.ok_or_else(ended)?.end().await
+        let Transfer { pool, mut link, data, at } = self.transfer.ok_or_else(ended)?;
+        // To the server, a data connection that broke looks like one that ended.
+        let ending = async {
+            data.finish().await?;
+            super::fact(&mut link, "SIZE", &at).await
+        };
+        let size = pool.step(&at, ending).await;
+        match (pool.put_back(link, size)?.and_then(|size| size.parse::<u64>().ok()), self.length) {
+            (Some(stored), Some(sent)) if stored != sent => {
+                Err(lost(&at, format_args!("the server has {stored} of {sent} bytes")))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn abandon(self: Box<Self>) {

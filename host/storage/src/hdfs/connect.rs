@@ -8,6 +8,7 @@ use hdfs_native::ClientBuilder;
 
 use super::errors::failed;
 use super::namenode::NameNodes;
+use super::patience::Patient;
 use super::{Hdfs, NO_FOLDER, Shared};
 use crate::hadoop::{HadoopConfig, Kerberos};
 use crate::http::HttpOptions;
@@ -29,7 +30,7 @@ pub struct HdfsOptions {
     /// The same cluster's WebHDFS, for checksums and for impersonation in encryption zones. For
     /// the latter it is otherwise taken from `config`.
     pub webhdfs: Option<Location>,
-    /// For WebHDFS.
+    /// For WebHDFS. Its idle time-out holds for the native protocol too.
     pub http: HttpOptions,
 }
 
@@ -96,7 +97,7 @@ impl HdfsOptions {
 /// long as its Tokio runtime.
 pub async fn connect(root: &Location, options: HdfsOptions) -> Result<Arc<dyn Backend>> {
     if root.endpoint().scheme() != Scheme::ViewFs {
-        return Ok(Arc::new(connect_cluster(root, options).await?));
+        return Patient::connect(root, options).await;
     }
     let table = format!("fs.viewfs.mounttable.{}.", root.endpoint().host());
     let mut mounts: Vec<Mount> = Vec::new();
@@ -115,9 +116,9 @@ pub async fn connect(root: &Location, options: HdfsOptions) -> Result<Arc<dyn Ba
         let backend = match mounts.iter().find(|mount| mount.target.endpoint() == target.endpoint())
         {
             Some(mount) => mount.backend.clone(),
-            None => Arc::new(
-                connect_cluster(&target, HdfsOptions { webhdfs: None, ..options.clone() }).await?,
-            ),
+            None => {
+                Patient::connect(&target, HdfsOptions { webhdfs: None, ..options.clone() }).await?
+            }
         };
         mounts.push(Mount { point: root.root().resolve(point)?, target, backend });
     }
@@ -131,7 +132,7 @@ pub async fn connect(root: &Location, options: HdfsOptions) -> Result<Arc<dyn Ba
     ))
 }
 
-async fn connect_cluster(root: &Location, options: HdfsOptions) -> Result<Hdfs> {
+pub(super) async fn connect_cluster(root: &Location, options: HdfsOptions) -> Result<Hdfs> {
     let (host, port) = (root.endpoint().host(), root.endpoint().port().unwrap_or_default());
     let mut addresses = options.config.name_nodes(host, "rpc-address");
     let is_service = addresses.len() > 1;
@@ -191,12 +192,14 @@ async fn connect_cluster(root: &Location, options: HdfsOptions) -> Result<Hdfs> 
 fn client_properties(options: &HdfsOptions, is_service: bool) -> HashMap<String, String> {
     let mut properties: HashMap<_, _> =
         options.config.clone().into_properties().into_iter().collect();
+    let idle_millis = options.http.idle_timeout.as_millis().to_string();
     // By default a closed port takes three minutes to report. A name service gets about 45 s.
     let mut defaults = vec![
         ("dfs.client.failover.max.attempts", if is_service { "24" } else { "1" }),
         ("dfs.client.failover.sleep.base.millis", "100"),
         ("dfs.client.failover.sleep.max.millis", "5000"),
         ("ipc.client.connect.timeout", "2000"),
+        ("dfs.client.socket-timeout", &idle_millis),
     ];
     if options.kerberos.is_some() {
         properties.insert("hadoop.security.authentication".into(), "kerberos".into());

@@ -3,6 +3,7 @@
 mod connect;
 mod errors;
 mod namenode;
+mod patience;
 mod write;
 
 use std::ops::Range;

@@ -186,7 +186,7 @@ impl Upload for HdfsUpload {
         }
         let closed = usable(&mut self.writer, &self.target)?.close_promptly(&self.staged).await;
         self.explained(closed).await?;
-        self.writer = None;
+        let length = self.writer.take().map(|writer| writer.length);
         // The mode given at creation went through the umask.
         self.hdfs
             .set_attributes(
@@ -194,7 +194,7 @@ impl Upload for HdfsUpload {
                 &Attributes { mode: self.mode.exact(), ..Attributes::default() },
             )
             .await?;
-        publish_by_rename(&self.hdfs, &self.staged, &self.target, self.condition).await
+        publish_by_rename(&self.hdfs, &self.staged, &self.target, self.condition, length).await
     }
 
     async fn abort(&mut self) -> Result<()> {

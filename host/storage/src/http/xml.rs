@@ -15,5 +15,6 @@ pub(crate) fn text<'a>(node: Node<'a, 'a>, name: &str) -> Option<&'a str> {
 
 pub(crate) fn parse_xml<'a>(reply: &'a Reply, at: &Location) -> Result<Document<'a>> {
     let text = std::str::from_utf8(&reply.body).ok();
-    text.and_then(|text| Document::parse(text).ok()).ok_or_else(|| unexpected(at, "XML"))
+    text.and_then(|text| Document::parse(text.trim_start()).ok())
+        .ok_or_else(|| unexpected(at, "XML"))
 }

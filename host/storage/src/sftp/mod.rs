@@ -22,6 +22,7 @@ use crate::{
     FileReader, Location, Login, Mode, Result, Status,
 };
 
+const OPENSSH_LIMITS: &str = "limits@openssh.com";
 const POSIX_RENAME: &str = "posix-rename@openssh.com";
 
 /// Logs in to the server of `root`.
@@ -173,9 +174,15 @@ impl Protocol for Sftp {
         }
     }
 
-    /// The protocol's own rename never replaces.
+    /// The protocol's own rename must not replace, but only OpenSSH is known to keep to that.
     async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
         let session = self.session().await?;
+        if condition == Condition::IfAbsent
+            && !session.offers(OPENSSH_LIMITS)
+            && self.status(to).await.is_ok()
+        {
+            return Err(Error::already_exists(to));
+        }
         if condition == Condition::IfAbsent || !session.offers(POSIX_RENAME) {
             return session.ask(to, session.raw.rename(from.path(), to.path())).await.map(drop);
         }

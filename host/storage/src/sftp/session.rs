@@ -48,7 +48,7 @@ impl Session {
         };
         session.extensions =
             session.ask(root, session.raw.init()).await?.extensions.into_keys().collect();
-        if session.offers("limits@openssh.com") {
+        if session.offers(super::OPENSSH_LIMITS) {
             let limits = session.ask(root, session.raw.limits()).await?;
             let stated = [limits.max_read_len, limits.max_write_len].into_iter();
             session.chunk_bytes =

@@ -68,9 +68,14 @@ impl client::Handler for HostKeyCheck {
 
 pub(super) async fn connect(root: &Location, options: &SshOptions) -> Result<Connection> {
     let connecting = async {
-        let keys: Result<Vec<_>> =
-            options.private_keys.iter().map(|path| load_key(path, options)).collect();
-        let (keys, mut connection) = (keys?, shake_hands(root, options).await?);
+        let (keys, mut faults): (Vec<_>, Vec<_>) = options
+            .private_keys
+            .iter()
+            .map(|path| load_key(path, options))
+            .partition(Result::is_ok);
+        faults.pop().filter(|_| keys.is_empty()).transpose()?;
+        let (keys, mut connection) =
+            (keys.into_iter().flatten().collect(), shake_hands(root, options).await?);
         if log_in(&mut connection, options, keys).await.map_err(|cause| lost(root, cause))? {
             return Ok(connection);
         }

@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use reqwest::{Method, Response, Url};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::backend::refuse_line_breaks;
+use crate::backend::{refuse_hidden_climbs, refuse_line_breaks};
 use crate::http::{
     Call, Http, HttpOptions, Repeat, Setback, base_url, download, parse_date, unexpected, with_path,
 };
@@ -199,14 +199,8 @@ impl Backend for Web {
         }
     }
 
-    /// Some servers take a backslash for a slash, and `..;` for `..`.
     fn check_path(&self, at: &Location) -> Result<()> {
-        let climbs = at.path().split(['/', '\\']).any(|name| name.split(';').next() == Some(".."));
-        if climbs {
-            return Err(Error::invalid(format!("{at} may climb out of its folder on the server"))
-                .fix("Choose another name."));
-        }
-        refuse_line_breaks(at)
+        refuse_line_breaks(at).and(refuse_hidden_climbs(at))
     }
 
     fn login(&self) -> Login {

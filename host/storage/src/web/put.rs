@@ -92,6 +92,19 @@ impl Put {
         Ok(())
     }
 
+    /// Some gateways drop a body that has no stated length, and answer that all is well.
+    async fn end_stream(&mut self) -> Result<()> {
+        self.send(None).await?;
+        match self.web.look_up(&self.at).await {
+            Ok(file) if file.status.length == 0 => Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("{}: the server stored a streamed PUT as an empty file", self.at),
+            )
+            .fix("Have the server take chunked requests, and write the file again.")),
+            _ => Ok(()),
+        }
+    }
+
     fn explain(&self, error: Error) -> Error {
         if error.kind == ErrorKind::Busy { Error::already_exists(&self.at) } else { error }
     }
@@ -112,7 +125,7 @@ impl Upload for Put {
 
     async fn commit(&mut self) -> Result<()> {
         let sent = match self.stream {
-            Some(_) => self.send(None).await,
+            Some(_) => self.end_stream().await,
             None => {
                 self.web.send(self.call.clone().body(self.buffer.take()), &self.at).await.map(drop)
             }

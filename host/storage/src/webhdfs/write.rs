@@ -239,7 +239,7 @@ impl Upload for WebUpload {
         if hdfs.status(at).await?.length != *length {
             return Err(cut_short(&self.target));
         }
-        publish_by_rename(hdfs, at, &self.target, self.condition).await
+        publish_by_rename(hdfs, at, &self.target, self.condition, Some(*length)).await
     }
 
     /// The request is ended first, or the DataNode could make the file after its removal.

@@ -130,3 +130,35 @@ fn racing_appends_lose_nothing_in_silence() {
         assert!(!store.has_unfinished_upload());
     });
 }
+
+#[test]
+fn a_copy_counts_only_with_its_result() {
+    let (store, spoilt) = (Store::new("s3"), b"<CopyObjectResult");
+    store.desk.feed(&["write", &store.url("a")], "only copy").ok();
+    let port = store.port();
+    // The copy is spoilt on its way, and the refusal comes back as a success.
+    let taps = move || -> (Tap, Tap) {
+        let up = |request: &mut [u8]| {
+            request
+                .windows(17)
+                .position(|window| window == b"x-amz-copy-source")
+                .into_iter()
+                .for_each(|at| request[at + 20] = b'x');
+            true
+        };
+        let down = move |reply: &mut [u8]| {
+            assert!(!reply.windows(spoilt.len()).any(|window| window == spoilt));
+            if reply.starts_with(b"HTTP/1.1 403") {
+                reply[9..12].copy_from_slice(b"200");
+            }
+            true
+        };
+        (Box::new(up), Box::new(down))
+    };
+    let store = store.through(forward(move || port, taps).port());
+    store
+        .desk
+        .howdah(&["mv", "-f", &store.url("a"), &store.url("b")])
+        .fails(1, &["SignatureDoesNotMatch"]);
+    assert_eq!((store.names(), store.cat("a")), (vec!["a".into()], b"only copy".into()));
+}

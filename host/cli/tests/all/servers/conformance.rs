@@ -143,7 +143,7 @@ async fn connect_other(name: &str) -> (Arc<dyn Backend>, Location) {
     (backend.unwrap(), root)
 }
 
-async fn connect(name: &str, desk: &Desk) -> (Arc<dyn Backend>, Location) {
+pub async fn connect(name: &str, desk: &Desk) -> (Arc<dyn Backend>, Location) {
     let server = match name {
         "file" => &desk.expand("@/"),
         "hdfs" => fact("/hadoop/url"),

@@ -197,3 +197,43 @@ fn webhdfs_is_reached_through_a_jump_host() {
         .howdah(&["cat", &url])
         .fails(2, &["not an sftp store"]);
 }
+
+#[test]
+fn a_share_that_ignores_case_loses_no_file() {
+    let store = Store::new("smb");
+    store.desk.put("in/KEEP.txt", "new").feed(&["write", &store.url("keep.txt")], "older").ok();
+    store.desk.howdah(&["distcp", "-update", "-delete", "in", &store.url("")]).ok();
+    assert_eq!(store.cat("KEEP.txt"), b"new");
+    store
+        .desk
+        .put("two/a", "1")
+        .put("two/A", "2")
+        .howdah(&["distcp", "-update", "two", &store.url("")])
+        .fails(1, &["two inputs"]);
+}
+
+#[test]
+fn ftp_deletes_a_link_and_not_what_it_leads_to() {
+    on_each(&["ftp", "ftp-mlsd"], |store| {
+        for name in ["real/f", "tree/g"] {
+            store.desk.feed(&["write", &store.url(name)], "kept").ok();
+        }
+        let folder = store.on_disk.as_ref().unwrap();
+        symlink("real", folder.join("link"))
+            .and(symlink("../real", folder.join("tree/link")))
+            .unwrap();
+        store.desk.howdah(&["rm", "-r", &store.url("link"), &store.url("tree")]).ok();
+        assert_eq!((store.names(), store.cat("real/f")), (vec!["real".into()], b"kept".into()));
+    });
+}
+
+#[test]
+fn an_ftp_listing_that_is_short_is_an_error() {
+    on_each(&["ftp", "ftps"], |store| {
+        store.desk.feed(&["write", &store.url("shut/f")], "x").ok();
+        store.desk.feed(&["write", &store.url("a ")], "x").fails(1, &["ends with a space"]);
+        store.desk.howdah(&["chmod", "311", &store.url("shut")]).ok();
+        store.desk.howdah(&["get", &store.url(""), "out"]).fails(1, &["the listing is not whole"]);
+        store.desk.howdah(&["chmod", "755", &store.url("shut")]).ok();
+    });
+}

@@ -3,9 +3,11 @@
 mod archivers;
 mod azure;
 mod buckets;
+mod chaos;
 mod conformance;
 mod destinations;
 mod differential;
+mod faults;
 mod file_servers;
 mod hdfs;
 mod proxy;

@@ -111,7 +111,7 @@ impl FlakyHdfs {
                 true
             });
             let down: Tap = Box::new(move |reply| {
-                redirect_data_node(reply, &data_node, stand_in);
+                redirect_data_node(reply, |real| (data_node.store(real, SeqCst), stand_in).1);
                 is_doomed.load(SeqCst) == 0
             });
             (up, down)
@@ -122,12 +122,11 @@ impl FlakyHdfs {
 
 /// In a DataNode's protobuf id, its port follows its 36-character UUID. Ports from 16384 on take
 /// three bytes, so one can stand in for another.
-fn redirect_data_node(reply: &mut [u8], real_port: &AtomicU16, stand_in: u16) {
+pub fn redirect_data_node(reply: &mut [u8], stand_in_for: impl Fn(u16) -> u16) {
     for start in 0..reply.len().saturating_sub(42) {
         if let [0x1A, 36, .., 0x20, low, middle, high, 0x28] = &mut reply[start..start + 43] {
-            real_port.store(
+            let stand_in = stand_in_for(
                 u16::from(*low & 0x7F) | u16::from(*middle & 0x7F) << 7 | u16::from(*high) << 14,
-                SeqCst,
             );
             [*low, *middle, *high] =
                 [stand_in as u8 | 0x80, (stand_in >> 7) as u8 | 0x80, (stand_in >> 14) as u8];

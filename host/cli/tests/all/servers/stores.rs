@@ -1,10 +1,11 @@
-//! A store on each of the servers for buckets, files and the web.
+//! A store on each of the servers.
 
 use std::collections::BTreeMap;
 
 use super::{fact, unique_name};
 use crate::support::Desk;
 
+/// Those for buckets, files and the web.
 pub const NAMES: [&str; 9] =
     ["s3", "gs", "sftp", "ftp", "ftps", "ftps-implicit", "ftp-mlsd", "smb", "https"];
 
@@ -65,6 +66,22 @@ impl Store {
                 Some(of("pyftpdlib", "root").into()),
                 keys("pyftpdlib", &login),
             ),
+            "hdfs" => {
+                (of("hadoop", "url").into(), "/tmp", None, [("user", "'hdfs'".into())].into())
+            }
+            "webhdfs" => {
+                (of("hadoop", "webhdfs").into(), "/tmp", None, [("user", "'hdfs'".into())].into())
+            }
+            "wasb" => {
+                ("wasb://data@howdah".into(), "", None, keys("azurite", &["endpoint", "key"]))
+            }
+            "abfs" => ("abfs://data@howdah".into(), "", None, keys("adls", &["endpoint", "key"])),
+            "adl" => (
+                "adl://howdah".into(),
+                "",
+                None,
+                keys("adls", &["tenant-id", "client-id", "client-secret", "authority"]),
+            ),
             "smb" => (
                 of("samba", "url").into(),
                 "/data",
@@ -83,6 +100,7 @@ impl Store {
                 "service-account",
                 format!("{{ file = {:?} }}", of("gcs", "service_account")),
             ),
+            "adl" => keys.insert("endpoint", format!("{:?}", of("adls", "gen1_endpoint"))),
             "ftps-implicit" => keys.insert("tls", "'implicit'".into()),
             _ => None,
         };

@@ -28,6 +28,9 @@ struct Header {
     version: u32,
     /// Still set after a crash.
     is_open: bool,
+    /// Whether the staged file was an existing one, under the real name.
+    #[serde(default)]
+    is_adopted: bool,
     /// Of the last `sync` that ended.
     receipt: Option<Receipt>,
     pending: Option<Pending>,
@@ -94,6 +97,15 @@ impl Journal {
         self.header.is_open
     }
 
+    pub fn is_adopted(&self) -> bool {
+        self.header.is_adopted
+    }
+
+    /// Takes effect with the next change.
+    pub fn set_adopted(&mut self, is_adopted: bool) {
+        self.header.is_adopted = is_adopted;
+    }
+
     pub fn receipt(&self) -> Option<Receipt> {
         self.header.receipt.clone()
     }
@@ -152,13 +164,13 @@ impl Journal {
         if self.header.receipt.is_some() { self.write(None, true).await } else { Ok(()) }
     }
 
-    /// Only a receipt, or a `sync` that did not end, is worth keeping.
+    /// Only a receipt, an adoption or a `sync` that did not end is worth keeping.
     pub async fn close(mut self) -> Result<()> {
         if self.has_pending() {
             return Ok(());
         }
         let (file, path) = (self.file.clone(), self.path.clone());
-        if self.header.receipt.is_none() {
+        if self.header.receipt.is_none() && !self.header.is_adopted {
             return blocking(move || std::fs::remove_file(path).map_err(failed)).await;
         }
         self.header.is_open = false;

@@ -6,6 +6,7 @@ mod staged;
 mod tail;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use howdah_storage::{self as storage, Attributes, Error, OrMissing, Result, unsupported};
 use tokio::sync::Mutex;
@@ -48,6 +49,18 @@ struct State {
 }
 
 impl Gate {
+    /// Another name for a file that existed is a move. The bundled writer makes one only to save
+    /// a file whose name was taken, and so needs no more than that nobody is kept from reading it.
+    async fn admit_renaming_adopted(&self, Admitted { target, .. }: &Admitted) -> Result<()> {
+        if self.job().policy.is_denied_to_any(Verb::Read, &target.at) {
+            return Err(self.denial(&target.at, Verb::Read, Reach::Entry));
+        }
+        for verb in [Verb::Read, Verb::Delete].into_iter().filter(|_| !self.is_bundled) {
+            self.admit(target, verb, Reach::Entry).await?;
+        }
+        Ok(())
+    }
+
     pub async fn append(self: &Arc<Self>, place: &Place) -> Result<Appender> {
         let (gate, target) = (
             self.clone(),
@@ -83,6 +96,7 @@ impl Gate {
 /// Runs `$call` on the open file's state, shielded from cancellation.
 macro_rules! shielded {
     ($appender:ident, |$state:ident| $call:expr) => {{
+        $appender.gate.job().message_in_hand.lock().take();
         let mut state = $appender.state.clone().lock_owned().await;
         $appender
             .gate
@@ -141,6 +155,7 @@ impl Appender {
                 "nothing can be added until the sync that failed is repeated",
             ));
         }
+        self.gate.job().message_in_hand.lock().take();
         state.queued.grow(PIECE_BYTES * pieces.len() as u64)?;
         self.gate.job().budget.bytes_written.charge(pieces.iter().map(Piece::length).sum())?;
         state.tail.queue(pieces)
@@ -234,6 +249,9 @@ impl State {
         }
         let naming = self.gate.admit_naming(&self.target.target.sibling(name)?, condition).await?;
         if let Some(journal) = &mut staged.journal {
+            if journal.is_adopted() && self.target.target.at.name() != Some(name) {
+                self.gate.admit_renaming_adopted(&self.target).await?;
+            }
             journal.secure().await?;
         }
         let Tail { backend, at, landed, .. } = &self.tail;
@@ -242,6 +260,7 @@ impl State {
             at,
             &naming.admitted.at,
             naming.granted,
+            Some(*landed),
         );
         self.gate.publish(&naming, *landed, rename).await?;
         self.tail.at = naming.admitted.at;
@@ -254,12 +273,13 @@ impl State {
             self.gate.audit_change(Verb::Append, &self.target, added);
         }
         let Some(Staged { origin, journal }) = self.staged else {
+            self.gate.job().bytes_appended.fetch_add(added, Relaxed);
             return self.tail.release().await;
         };
         // A file whose last sync was cut short stays staged, for the next open to complete.
         let is_at_rest =
             !is_published && !journal.as_ref().is_some_and(journal::Journal::has_pending);
-        let backend = self.tail.backend.clone();
+        let (backend, real_name) = (self.tail.backend.clone(), self.target.at.clone());
         let mut tidied = Ok(());
         if is_at_rest && origin == Origin::Adopted {
             tidied =
@@ -271,17 +291,18 @@ impl State {
             // Removed while it is held, as afterwards it could be another writer's.
             tidied = backend.delete(&self.tail.at, false).await.or_missing().map(drop);
         }
-        if !is_published
-            && self.tail.landed > 0
-            && self.tail.at.name().is_some_and(|name| name.ends_with(".tmp"))
-        {
+        let is_staged = !is_published && self.tail.at != real_name;
+        if is_staged && self.tail.landed > 0 {
             tracing::warn!(
                 "what was written stays in {}, and the next run goes on from it",
                 self.tail.at
             );
         }
         let released = self.tail.release().await;
-        if let Some(journal) = journal {
+        if let Some(mut journal) = journal {
+            if !is_staged {
+                journal.set_adopted(false);
+            }
             journal.close().await?;
         }
         tidied

@@ -46,6 +46,9 @@ pub(super) async fn open(
     };
     let mut found = Found { is_recovered: origin == Origin::Recovered, ..Found::default() };
     if let Some(journal) = &mut journal {
+        if origin != Origin::Recovered {
+            journal.set_adopted(origin == Origin::Adopted);
+        }
         let recovered = recover(&mut tail, journal, &mut found).await;
         if recovered.is_err() {
             tail.release().await?;

@@ -15,6 +15,7 @@ impl Connecting<'_> {
             (Some(key), ..) => Credential::Key(key.reveal()?),
             (_, Some(sas), _) => Credential::Sas(sas.reveal()?),
             (.., Some(identity)) => Credential::Identity(identity),
+            _ if config.credentials.is_some() => Credential::Anonymous,
             _ => self.ambient_credential()?.unwrap_or(Credential::Anonymous),
         };
         let is_blob = self.root.endpoint().scheme().family() == Scheme::Wasb;

@@ -135,7 +135,14 @@ impl Upload for LakeUpload {
 
     async fn commit(&mut self) -> Result<()> {
         self.parts.flush(true).await?;
-        publish_by_rename(&self.parts.lake, &self.parts.at, &self.target, self.condition).await
+        publish_by_rename(
+            &self.parts.lake,
+            &self.parts.at,
+            &self.target,
+            self.condition,
+            Some(self.parts.sent),
+        )
+        .await
     }
 
     async fn abort(&mut self) -> Result<()> {

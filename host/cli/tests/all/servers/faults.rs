@@ -1,0 +1,349 @@
+//! Seeded faults in every way of writing, on every store. What must hold each time:
+//!
+//! - a real name shows the old bytes or all of the new, and success means the new
+//! - a move never loses both copies
+//! - an append is never doubled, and one that fails says how much landed
+//! - a second run finishes the job, and sweeps what was staged
+//! - nothing hangs
+//!
+//! HOWDAH_FAULTS is the number of schedules for each store and way, HOWDAH_FAULT_SEED the first
+//! seed, and HOWDAH_FAULT_STORES narrows the stores.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use howdah_storage::conformance::Bench;
+use howdah_storage::{Backend, ErrorKind, Location, OrMissing};
+
+use super::chaos::{Chaos, Fault};
+use super::stores::Store;
+use crate::support::{Desk, MIB, Run, noise};
+
+const STORES: [&str; 12] = [
+    "hdfs", "webhdfs", "wasb", "abfs", "adl", "s3", "gs", "sftp", "ftp", "ftp-mlsd", "smb", "https",
+];
+const FAULTS: [Fault; 8] = [
+    Fault::Cut,
+    Fault::Cut,
+    Fault::LoseReply,
+    Fault::LoseReply,
+    Fault::Stall,
+    Fault::Slow,
+    Fault::Kill,
+    Fault::Interrupt,
+];
+const OLD: &[u8] = b"old\n";
+const PATIENCE: Duration = Duration::from_secs(150);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Way {
+    Write,
+    Append,
+    Roll,
+    Copy,
+    MoveIn,
+    MoveOut,
+    Distcp,
+    Zip,
+}
+
+type Tree = BTreeMap<String, Vec<u8>>;
+
+struct Scene {
+    store: Store,
+    chaos: Chaos,
+    /// Reaches the store directly.
+    backend: Arc<dyn Backend>,
+    root: Location,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Scene {
+    fn new(name: &'static str) -> Self {
+        let (store, chaos, runtime) =
+            (Store::new(name), Chaos::default(), tokio::runtime::Runtime::new().unwrap());
+        let (backend, _) = runtime.block_on(super::conformance::connect(name, &Desk::new()));
+        let (root, port) = (Location::parse(&store.url("")).unwrap(), chaos.front(store.port()));
+        Self {
+            store: store.through(port).with("idle-timeout", "2s"),
+            chaos,
+            backend,
+            root,
+            runtime,
+        }
+    }
+
+    fn ways(&self) -> Vec<Way> {
+        let can = self.backend.capabilities();
+        let ways = [
+            (Way::Write, true),
+            (Way::Copy, true),
+            (Way::MoveIn, true),
+            (Way::Zip, true),
+            (Way::Append, can.append),
+            (Way::Roll, can.durable_append),
+            (Way::MoveOut, can.folders),
+            (Way::Distcp, can.folders),
+        ];
+        ways.into_iter().filter_map(|(way, is_possible)| is_possible.then_some(way)).collect()
+    }
+
+    fn put(&self, path: &str, content: &[u8]) {
+        self.runtime
+            .block_on(Bench::new(self.backend.clone(), self.root.clone()).put(path, content));
+    }
+
+    /// `Err` while HDFS keeps a file for a writer that is gone.
+    fn get(&self, path: &str) -> Result<Option<Vec<u8>>, ErrorKind> {
+        let reading = async {
+            let file = self.backend.open(&self.root.resolve(path)?).await?;
+            let length = file.status().length;
+            file.read(0..length).try_collect::<Vec<_>>().await.map(|chunks| chunks.concat())
+        };
+        self.runtime.block_on(reading).or_missing().map_err(|error| error.kind)
+    }
+
+    fn hidden(&self, folder: &str) -> Vec<String> {
+        let listing = async {
+            self.backend.list(&self.root.resolve(folder)?).await?.try_collect::<Vec<_>>().await
+        };
+        let entries = if self.backend.capabilities().folders {
+            self.runtime.block_on(listing).or_missing().unwrap()
+        } else {
+            None
+        };
+        entries
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.name)
+            .filter(|name| name.starts_with('.'))
+            .collect()
+    }
+
+    fn run(
+        &self,
+        arguments: &[String],
+        input: &[u8],
+        due: Option<(u64, Fault)>,
+    ) -> (Run, u64, bool) {
+        let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+        let child = self.chaos.plan(due, || self.store.desk.start(&arguments));
+        let (victim, (ended, end)) =
+            (rustix::process::Pid::from_child(&child), std::sync::mpsc::channel::<()>());
+        let watchdog = std::thread::spawn(move || {
+            let hangs =
+                end.recv_timeout(PATIENCE) == Err(std::sync::mpsc::RecvTimeoutError::Timeout);
+            hangs && rustix::process::kill_process(victim, rustix::process::Signal::KILL).is_ok()
+        });
+        let run = Run::of(child, input);
+        let ((moments, has_come), ()) = (self.chaos.calm(), drop(ended));
+        assert!(!watchdog.join().unwrap(), "it hangs: {}", run.stderr);
+        assert!(!run.stderr.contains("panicked"), "{}", run.stderr);
+        (run, moments, has_come)
+    }
+
+    /// Plays one schedule in the folder `name`. Answers its moments, and whether the fault came.
+    fn play(
+        &self,
+        way: Way,
+        name: &str,
+        is_large: bool,
+        retries: u8,
+        due: Option<(u64, Fault)>,
+    ) -> (u64, bool) {
+        let (desk, remote, there) =
+            (&self.store.desk, self.store.url(name), |file: &str| format!("{name}/{file}"));
+        let big: Vec<u8> = match way {
+            Way::Roll => (0..if is_large { 4000 } else { 20 })
+                .flat_map(|line| format!("{line:0300}\n").into_bytes())
+                .collect(),
+            _ => noise(if is_large { 9 * MIB + 1 } else { 70_000 }),
+        };
+        let is_tree = !matches!(way, Way::Write | Way::Append | Way::Roll | Way::Zip);
+        let small =
+            [("a".into(), b"1".into()), ("b".into(), Vec::new())].into_iter().filter(|_| is_tree);
+        let new: Tree = small.chain([("f".into(), big.clone())]).collect();
+        for (file, content) in &new {
+            match way {
+                Way::MoveOut => self.put(&there(file), content),
+                _ => drop(desk.put(&there(file), content).path("")),
+            }
+        }
+        match way {
+            Way::MoveOut => drop(desk.put(&there("f"), OLD).path("")),
+            _ => self.put(&there("f"), OLD),
+        }
+        let into = if self.store.name == "https" { format!("{remote}/") } else { remote.clone() };
+        desk.put("roll.toml", format!("[[steps]]\nuse = 'writer.roll'\nwith.file = '{remote}/f'"));
+        let command = match way {
+            Way::Write => format!("write {remote}/f --retries {retries}"),
+            Way::Append => format!("write {remote}/f --action append --retries {retries}"),
+            Way::Roll => "run roll.toml --lines".into(),
+            Way::Copy => format!("cp --overwrite {name}/* {into}"),
+            Way::MoveIn => format!("mv --overwrite --allow-empty {name}/* {into}"),
+            Way::MoveOut => format!("mv --overwrite --allow-empty {remote}/* {name}"),
+            Way::Distcp => format!("distcp -update -delete {name} {remote}"),
+            Way::Zip => format!("zip {remote}/f {name} --action overwrite"),
+        };
+        let command: Vec<_> = command.split(' ').map(String::from).collect();
+        let (run, moments, has_come) = self.run(&command, &big, due);
+        let (is_done, was_killed) = (run.code == Some(0), run.code.is_none());
+        assert!(is_done || due.is_some_and(|(_, fault)| fault != Fault::Slow), "{}", run.stderr);
+        // What a broken connection had delivered is still being written.
+        std::thread::sleep(Duration::from_millis(if is_done { 0 } else { 300 }));
+
+        let settled = |path: &str| loop {
+            match self.get(path) {
+                Err(ErrorKind::Busy) => {
+                    drop(desk.feed(&["write", &self.store.url(path), "--action", "append"], ""))
+                }
+                read => return read.unwrap(),
+            }
+            std::thread::sleep(Duration::from_secs(1));
+        };
+        let local = |file: &str| std::fs::read(desk.path(&there(file))).ok();
+        let is_new = |file: &str, found: &[u8]| match way {
+            Way::Zip => desk.put("a.zip", found).howdah(&["unzip", "a.zip"]).stdout == big,
+            _ => found == new[file],
+        };
+        let check = |must_be_new: bool| {
+            for file in new.keys() {
+                let (source, target) = if way == Way::MoveOut {
+                    (settled(&there(file)), local(file))
+                } else {
+                    (local(file), settled(&there(file)))
+                };
+                let has_landed = target.as_deref().is_some_and(|found| is_new(file, found));
+                let is_as_before = target.as_deref() == (file == "f").then_some(OLD);
+                assert!(
+                    has_landed || (is_as_before && !must_be_new),
+                    "{file} is neither old nor new, or not new: {}",
+                    run.stderr
+                );
+                assert!(
+                    has_landed || source.as_ref() == Some(&new[file]),
+                    "both copies of {file} are lost"
+                );
+                assert!(
+                    !must_be_new || source.is_none() == matches!(way, Way::MoveIn | Way::MoveOut),
+                    "the source of {file}"
+                );
+            }
+        };
+        if matches!(way, Way::Append | Way::Roll) {
+            if way == Way::Roll {
+                let finished = self.run(&command, b"", None).0;
+                assert_eq!(finished.code, Some(0), "{}", finished.stderr);
+            }
+            let found = settled(&there("f")).unwrap();
+            let added = found
+                .strip_prefix(OLD)
+                .filter(|added| big.starts_with(added))
+                .expect("the file is not a start of what was sent");
+            // A signal ends a feed of lines in good order.
+            let may_be_short = !is_done
+                || (way == Way::Roll && due.is_some_and(|(_, fault)| fault == Fault::Interrupt));
+            assert!(may_be_short || added.len() == big.len(), "success for {} bytes", added.len());
+            let says = |amount: &str| {
+                run.stderr.contains(&format!("; {amount} of the {} bytes landed", big.len()))
+            };
+            match way {
+                Way::Roll => assert!(found.ends_with(b"\n"), "a message is torn"),
+                _ => assert!(
+                    is_done
+                        || was_killed
+                        || added.is_empty()
+                        || says(&added.len().to_string())
+                        || says("an unknown number")
+                        || run.stderr.contains(&format!("; {} appended bytes landed", added.len())),
+                    "{} bytes landed: {}",
+                    added.len(),
+                    run.stderr
+                ),
+            }
+            // Any later write sweeps.
+            desk.feed(&["write", &format!("{remote}/g")], "x").ok();
+        } else {
+            check(is_done);
+            // Even after a success, since a clean-up may have met the fault.
+            let again = self.run(&command, &big, None).0;
+            assert_eq!(again.code, Some(0), "the second run: {}", again.stderr);
+            check(true);
+        }
+        assert_eq!(self.hidden(name), [""; 0], "{}", run.stderr);
+        assert!(!desk.files(name).iter().any(|file| file.starts_with('.')));
+        drop(std::fs::remove_dir_all(desk.path(name)));
+        drop(self.runtime.block_on(self.backend.delete(&self.root.resolve(name).unwrap(), true)));
+        (moments, has_come)
+    }
+}
+
+#[test]
+fn nothing_is_lost_under_faults() {
+    let number =
+        |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
+    let (each, first_seed) = (number("HOWDAH_FAULTS", 1), number("HOWDAH_FAULT_SEED", 0));
+    let wanted = std::env::var("HOWDAH_FAULT_STORES").unwrap_or(STORES.join(","));
+    let (faults, failures) = (AtomicUsize::new(0), std::sync::Mutex::new(Vec::new()));
+    let play_all = |name: &'static str| {
+        let scene = Scene::new(name);
+        for way in scene.ways() {
+            let mut moments = BTreeMap::new();
+            for seed in first_seed..first_seed + each {
+                let salt = format!("{name} {way:?}")
+                    .bytes()
+                    .fold(seed, |salt, byte| salt.wrapping_mul(131) ^ u64::from(byte));
+                let mut random = fastrand::Rng::with_seed(salt);
+                let (is_large, retries, mut fault) =
+                    (random.u8(..3) == 0, 2 * random.u8(..2), random.choice(FAULTS).unwrap());
+                // HDFS keeps the file of a writer that is gone for a minute: too long for the sample.
+                if each == 1 && name.ends_with("hdfs") && matches!(way, Way::Append | Way::Roll) {
+                    fault = Fault::Slow;
+                }
+                let playing = std::panic::AssertUnwindSafe(|| {
+                    let rehearse =
+                        || scene.play(way, &format!("{way:?}-calm-{seed}"), is_large, 0, None).0;
+                    let moment = random.u64(..*moments.entry(is_large).or_insert_with(rehearse));
+                    println!(
+                        "{name} {way:?} seed {seed}: {fault:?} at {moment}, large {is_large}, {retries} retries"
+                    );
+                    scene
+                        .play(
+                            way,
+                            &format!("{way:?}-{seed}"),
+                            is_large,
+                            retries,
+                            Some((moment, fault)),
+                        )
+                        .1
+                });
+                match std::panic::catch_unwind(playing) {
+                    Ok(has_come) => drop(faults.fetch_add(has_come.into(), SeqCst)),
+                    Err(_) => failures
+                        .lock()
+                        .unwrap()
+                        .push(format!("{name} {way:?} seed {seed} {fault:?}")),
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for name in
+            STORES.into_iter().filter(|name| wanted.split(',').any(|wanted| wanted == *name))
+        {
+            std::thread::Builder::new()
+                .name(name.into())
+                .spawn_scoped(scope, move || play_all(name))
+                .unwrap();
+        }
+    });
+    println!("{} schedules met their fault and held", faults.load(SeqCst));
+    assert!(
+        faults.load(SeqCst) > 0 && failures.lock().unwrap().is_empty(),
+        "{:#?}",
+        failures.lock().unwrap()
+    );
+}
