@@ -3,7 +3,7 @@
 use howdah_sdk::files::{self, Access};
 use howdah_sdk::messages::{self, Message};
 use howdah_sdk::permissions::Permissions;
-use howdah_sdk::storage::{self, EntryKind};
+use howdah_sdk::storage::{self, Capabilities, EntryKind};
 use howdah_sdk::{Error, ErrorKind, Result, Verb};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,7 +18,7 @@ pub struct Settings {
     /// Files, folders or patterns, in any stores.
     sources: OneOrMany,
     /// A folder that exists takes the sources inside it. Otherwise the one source takes this name,
-    /// whose folder must exist.
+    /// whose folder must exist, except on object stores and HTTP.
     destination: String,
     /// Replaces files that exist. Otherwise each is an error.
     #[serde(default)]
@@ -96,8 +96,14 @@ pub fn shell_layout(access: &Access, destination: &str, count: usize) -> Result<
                 "Name a folder.",
             ));
         }
-        None if needs_folder => return Err(missing(&url)),
         Some(_) => {}
+        // Where folders are only the starts of names, nobody makes them first.
+        None if !storage::get_capabilities(&access.place(&url))?
+            .contains(Capabilities::ATOMIC_RENAME) =>
+        {
+            return Ok((url, if needs_folder { Layout::ByName } else { Layout::AsDestination }));
+        }
+        None if needs_folder => return Err(missing(&url)),
         None => {
             let parent = &url[..url.len() - files::base_name(&url).len()];
             // A grant on the destination need not cover its folder.

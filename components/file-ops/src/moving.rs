@@ -17,7 +17,7 @@ pub struct Settings {
     /// A file, folder or pattern, or a list of them.
     source: OneOrMany,
     /// A folder that exists takes the sources inside it. Otherwise the one source takes this name,
-    /// whose folder must exist.
+    /// whose folder must exist, except on object stores and HTTP.
     destination: String,
     /// Replaces a file that exists. A folder is never replaced.
     #[serde(default)]

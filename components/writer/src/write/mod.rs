@@ -3,7 +3,7 @@
 mod file;
 
 use howdah_sdk::charset::Charset;
-use howdah_sdk::destination::{Destination, FileAction, Written};
+use howdah_sdk::destination::{Destination, FileAction, Outcome, Written};
 use howdah_sdk::messages::{self, Header, Message, Ticket};
 use howdah_sdk::tasks::{self, InFlight, Task, Work};
 use howdah_sdk::units::Seconds;
@@ -80,10 +80,15 @@ impl Operation for Write {
 
     fn run() -> Result<()> {
         let mut step = Step { writing: InFlight::new(WORKERS), last: None };
-        loop {
+        let mut next = messages::next()?;
+        if let Some(first) = next.take_if(|_| messages::wait(Some(0), None)) {
+            next = messages::next()?;
+            step.start(first, next.is_none())?;
+        }
+        while let Some(message) = next {
+            step.start(message, false)?;
             step.finish_while(InFlight::pop_before_input)?;
-            let Some(message) = messages::next()? else { break };
-            step.start(message)?;
+            next = messages::next()?;
         }
         step.finish_while(InFlight::pop)?;
         step.last.map_or(Ok(()), |last| messages::emit(&last, None))
@@ -109,7 +114,8 @@ struct Step {
 }
 
 impl Step {
-    fn start(&mut self, message: Message) -> Result<()> {
+    /// A lone message is written right here, since a second instance would cost more than it does.
+    fn start(&mut self, message: Message, is_alone: bool) -> Result<()> {
         let (request, is_output_wanted) = match plan(&message) {
             Ok(planned) => planned,
             Err(error) => {
@@ -122,8 +128,12 @@ impl Step {
             if writing.any(|earlier| earlier.url == request.url) { writing.pop() } else { None }
         })?;
         let Message { header, body, ticket, .. } = message;
-        let task = tasks::spawn(&request, body, Vec::new())?;
-        self.writing.push(Writing { url: request.url, header, ticket, is_output_wanted }, task);
+        let writing = Writing { url: request.url.clone(), header, ticket, is_output_wanted };
+        if is_alone {
+            let outcome = request.write(&body.unwrap_or_else(howdah_sdk::io::empty));
+            return self.finish(writing, outcome);
+        }
+        self.writing.push(writing, tasks::spawn(&request, body, Vec::new())?);
         Ok(())
     }
 
@@ -132,18 +142,22 @@ impl Step {
         mut take: impl FnMut(&mut InFlight<Writing>) -> Option<(Writing, Task)>,
     ) -> Result<()> {
         while let Some((writing, task)) = take(&mut self.writing) {
-            let Writing { url, header, ticket, is_output_wanted } = writing;
-            let outcome = tasks::join(task).and_then(|outcome| {
-                let written = Written::new(url, outcome, header);
-                if is_output_wanted {
-                    return messages::emit(&written, None);
-                }
-                self.last = Some(written);
-                Ok(())
-            });
-            messages::settle(ticket, outcome)?;
+            self.finish(writing, tasks::join(task))?;
         }
         Ok(())
+    }
+
+    fn finish(&mut self, writing: Writing, outcome: Result<(Outcome, u64)>) -> Result<()> {
+        let Writing { url, header, ticket, is_output_wanted } = writing;
+        let outcome = outcome.and_then(|outcome| {
+            let written = Written::new(url, outcome, header);
+            if is_output_wanted {
+                return messages::emit(&written, None);
+            }
+            self.last = Some(written);
+            Ok(())
+        });
+        messages::settle(ticket, outcome)
     }
 }
 

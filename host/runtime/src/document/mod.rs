@@ -90,10 +90,7 @@ impl Document {
     /// Notes where a value stands, and answers whether its pointer is new.
     fn place(&mut self, pointer: &str, offset: usize) -> Result<bool> {
         if pointer.len() > MAX_POINTER_BYTES {
-            let error = Error::new(
-                ErrorKind::Limit,
-                "a key, with the keys around it, is longer than 1 KiB",
-            );
+            let error = Error::invalid("a key, with the keys around it, is longer than 1 KiB");
             return Err(self.at_offset(offset, error.fix("Shorten it.")));
         }
         Ok(self.offsets.insert(self.offsets.hasher().hash_one(pointer), offset).is_none())

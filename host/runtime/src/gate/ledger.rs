@@ -116,11 +116,12 @@ impl Sweeper {
     fn sweep_if_due(job: &Arc<JobContext>, target: &Admitted) {
         let key = (job.account.key(), target.at.endpoint().clone());
         let mut swept = job.host.0.sweeper.0.lock();
-        swept.retain(|_, time| time.elapsed() < SWEEP_INTERVAL);
-        if swept.contains_key(&key) {
+        let now = Instant::now();
+        if swept.get(&key).is_some_and(|time| now - *time < SWEEP_INTERVAL) {
             return;
         }
-        swept.insert(key, Instant::now());
+        swept.retain(|_, time| now - *time < SWEEP_INTERVAL);
+        swept.insert(key, now);
         let (owner, target) = (job.clone(), target.clone());
         job.in_background(async move {
             if let Err(error) = sweep(owner, &target).await {

@@ -206,9 +206,9 @@ impl Results {
     /// The first page, once the job has ended. A small one needs no database.
     pub async fn report(&self, outcome: Outcome) -> Result<Report> {
         let id = self.id.clone();
-        match std::mem::take(&mut *self.state.lock()) {
-            State { stored: 0, batch, .. } => return Ok(Report::new(&id, outcome, 0, batch)),
-            State { .. } => {}
+        let State { stored, batch, .. } = std::mem::take(&mut *self.state.lock());
+        if stored == 0 {
+            return Ok(Report::new(&id, outcome, 0, batch));
         }
         self.app.database.read(move |database| Report::read(database, &id, outcome, 0)).await
     }

@@ -157,7 +157,7 @@ impl Client {
                 false => Err(self.refusal(&Reply { status: 500, ..reply }, at)),
             }
         };
-        self.http.retrying(Repeat::Harmless, || attempt()).await
+        self.http.retrying(Repeat::Harmless, attempt).await
     }
 
     fn refusal(&self, reply: &Reply, at: &Location) -> Setback {

@@ -10,8 +10,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 
 use self::client::Client;
 pub use self::credentials::Credential;
@@ -19,7 +20,7 @@ use self::list::{PAGE_ENTRIES, as_child};
 use self::write::{NewVersion, Rewriter};
 use crate::backend::refuse_line_breaks;
 use crate::folders::KnownFolders;
-use crate::http::{Call, HttpOptions, download, parse_date, unexpected};
+use crate::http::{Call, HttpOptions, Reply, download, parse_date, unexpected};
 use crate::ranges::in_parallel;
 use crate::staging::{StagedNames, token_of};
 use crate::{
@@ -31,6 +32,7 @@ use crate::{
 /// Parts of a large read or write, and how many are on their way at once.
 const PART_BYTES: usize = 8 << 20;
 const PARALLEL: usize = 4;
+const PEEK_BYTES: usize = 64 * 1024;
 const PARALLEL_DELETES: usize = 32;
 const MAX_KEY_BYTES: usize = 1024;
 /// On a staged object: the key and the id of the upload in parts that it stands for.
@@ -84,6 +86,8 @@ struct Object {
     version: String,
     /// The headers that hold its content type, metadata, storage class and encryption.
     description: Vec<(String, String)>,
+    /// Its first bytes, if they came with the rest of this.
+    start: Bytes,
 }
 
 impl Object {
@@ -121,6 +125,10 @@ impl FileReader for Object {
     }
 
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream {
+        if range.start < range.end && range.end <= self.start.len() as u64 {
+            let bytes = self.start.slice(range.start as usize..range.end as usize);
+            return futures::stream::iter([Ok(bytes)]).boxed();
+        }
         in_parallel(range, PART_BYTES as u64, PARALLEL - 1, move |part| {
             let object = self.clone();
             download(self.bucket.client.http.clone(), self.at.clone(), part, move |range| {
@@ -148,6 +156,30 @@ impl Bucket {
             };
         let length =
             reply.header("content-length").or(reply.header("x-goog-stored-content-length"));
+        self.object(at, &reply, length).map(Arc::new)
+    }
+
+    /// As `head`, but a small object comes whole, which saves it a round trip. `None` if `head`
+    /// must be asked after all, as for an empty object or a folder.
+    async fn peek(&self, at: &Location) -> Result<Option<Object>> {
+        use ErrorKind::{Unauthenticated, Unavailable};
+        let call = self.client.call(Method::GET, key_of(at))?;
+        let call = self.as_stored(call.header("range", format!("bytes=0-{}", PEEK_BYTES - 1))?)?;
+        let response = match self.client.open(call, at).await {
+            Ok(response) if response.status() == StatusCode::PARTIAL_CONTENT => response,
+            Err(error) if matches!(error.kind, Unauthenticated | Unavailable) => return Err(error),
+            _ => return Ok(None),
+        };
+        let Ok(reply) = self.client.http.read(response, at).await else { return Ok(None) };
+        let length = reply.header("content-range").and_then(|range| range.rsplit('/').next());
+        Ok(self
+            .object(at, &reply, length)
+            .ok()
+            .map(|object| Object { start: reply.body.into(), ..object }))
+    }
+
+    fn object(&self, at: &Location, reply: &Reply, length: Option<&str>) -> Result<Object> {
+        let client = &self.client;
         let version = reply.header(if client.is_google { "x-goog-generation" } else { "etag" });
         let (length, version) = length
             .and_then(|length| length.parse().ok())
@@ -167,7 +199,8 @@ impl Bucket {
                 .contains(&name.as_str())
         };
         let description = reply.headers.keys().filter(describes);
-        Ok(Arc::new(Object {
+        Ok(Object {
+            start: Bytes::new(),
             bucket: self.clone(),
             at: at.clone(),
             status: Status {
@@ -179,7 +212,7 @@ impl Bucket {
             description: description
                 .filter_map(|name| Some((name.to_string(), reply.header(name.as_str())?.into())))
                 .collect(),
-        }))
+        })
     }
 
     /// `None` for a folder.
@@ -294,6 +327,11 @@ impl Backend for Bucket {
     }
 
     async fn open(&self, at: &Location) -> Result<Arc<dyn FileReader>> {
+        if at.name().is_some()
+            && let Some(object) = self.peek(at).await?
+        {
+            return Ok(Arc::new(object));
+        }
         Ok(self.file(at).await?)
     }
 

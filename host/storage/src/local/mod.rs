@@ -36,7 +36,10 @@ pub struct LocalDisk;
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
+    joined(tokio::task::spawn_blocking(work).await)
+}
+
+fn joined<T>(outcome: Result<Result<T>, tokio::task::JoinError>) -> Result<T> {
     outcome.map_err(|error| Error::new(ErrorKind::Other, format!("a disk call failed: {error}")))?
 }
 

@@ -11,13 +11,14 @@ use bytes::Bytes;
 use cap_std::fs::MetadataExt as _;
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
+use tokio::task::JoinHandle;
 
 use super::paths::{Slot, failed, open_in};
-use super::{blocking, open_regular, permission_bits};
+use super::{blocking, joined, open_regular, permission_bits};
 use crate::{Appender, Error, Location, OrMissing, Result, Upload, UploadOptions};
 
 /// Chunks are gathered up to this size, so that a small file costs one hop to a blocking thread.
-const BATCH_BYTES: usize = 256 * 1024;
+const BATCH_BYTES: usize = 512 * 1024;
 
 /// Chunks that wait to be written in one go.
 #[derive(Default)]
@@ -51,9 +52,10 @@ impl Batch {
 }
 
 pub(super) struct LocalUpload {
-    /// Locked by each blocking call, so that `abort` waits for one that was cancelled.
     staged: Arc<Mutex<StagedFile>>,
     batch: Batch,
+    /// The batch before, which is written while this one fills.
+    behind: Option<JoinHandle<Result<()>>>,
 }
 
 struct StagedFile {
@@ -64,7 +66,6 @@ struct StagedFile {
     replaces: Option<(u32, u32)>,
     /// Made by the first write.
     file: Option<File>,
-    is_aborted: bool,
 }
 
 impl StagedFile {
@@ -75,7 +76,6 @@ impl StagedFile {
     fn write(&mut self, batch: Batch) -> io::Result<&File> {
         let file = match self.file.take() {
             Some(file) => file,
-            None if self.is_aborted => return Err(io::Error::other("the upload was aborted")),
             None => {
                 let (flags, mode) =
                     (OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, self.options.mode);
@@ -104,23 +104,36 @@ impl LocalUpload {
         options.mode = options.mode_over(at, existing.as_ref())?;
         let replaced = existing.and_then(|_| target.folder.symlink_metadata(&target.name).ok());
         let replaces = replaced.map(|old| (old.uid(), old.gid()));
-        let staged =
-            StagedFile { at: at.clone(), target, options, replaces, file: None, is_aborted: false };
-        Ok(Self { staged: Arc::new(Mutex::new(staged)), batch: Batch::default() })
+        let staged = StagedFile { at: at.clone(), target, options, replaces, file: None };
+        Ok(Self { staged: Arc::new(Mutex::new(staged)), batch: Batch::default(), behind: None })
     }
 
-    async fn with_batch(
-        &mut self,
-        work: impl FnOnce(&mut StagedFile, Batch) -> io::Result<()> + Send + 'static,
-    ) -> Result<()> {
+    async fn catch_up(&mut self) -> Result<()> {
+        let Some(behind) = &mut self.behind else { return Ok(()) };
+        let outcome = joined(behind.await);
+        self.behind = None;
+        outcome
+    }
+
+    async fn start_batch(&mut self, work: impl Work) -> Result<()> {
+        self.catch_up().await?;
         let (staged, batch) = (self.staged.clone(), std::mem::take(&mut self.batch));
-        blocking(move || {
+        self.behind = Some(tokio::task::spawn_blocking(move || {
             let mut staged = staged.lock();
             work(&mut staged, batch).map_err(failed(&staged.at))
-        })
-        .await
+        }));
+        Ok(())
+    }
+
+    async fn with_batch(&mut self, work: impl Work) -> Result<()> {
+        self.start_batch(work).await?;
+        self.catch_up().await
     }
 }
+
+trait Work: FnOnce(&mut StagedFile, Batch) -> io::Result<()> + Send + 'static {}
+
+impl<F: FnOnce(&mut StagedFile, Batch) -> io::Result<()> + Send + 'static> Work for F {}
 
 #[async_trait]
 impl Upload for LocalUpload {
@@ -128,7 +141,7 @@ impl Upload for LocalUpload {
         if !self.batch.push(bytes) {
             return Ok(());
         }
-        self.with_batch(|staged, batch| staged.write(batch).map(drop)).await
+        self.start_batch(|staged, batch| staged.write(batch).map(drop)).await
     }
 
     async fn flush(&mut self) -> Result<()> {
@@ -156,8 +169,9 @@ impl Upload for LocalUpload {
     }
 
     async fn abort(&mut self) -> Result<()> {
+        // How the last write went no longer matters.
+        drop(self.catch_up().await);
         let removed = self.with_batch(|staged, _| {
-            staged.is_aborted = true;
             staged.file = None;
             staged.target.folder.remove_file(staged.name())
         });

@@ -26,6 +26,17 @@ fn names_are_stored_as_given_and_every_url_form_is_the_same_bucket() {
 }
 
 #[test]
+fn a_copy_needs_no_folder_to_exist() {
+    let store = Store::new("s3");
+    let desk = store.desk.put("f", "x");
+    desk.howdah(&["cp", "f", &store.url("a/g")]).ok();
+    desk.howdah(&["cp", "f", &format!("{}/", store.url("b"))]).ok();
+    for path in ["a/g", "b/f"] {
+        assert_eq!(desk.howdah(&["cat", &store.url(path)]).ok().text(), "x");
+    }
+}
+
+#[test]
 fn a_missing_bucket_is_named() {
     on_each(&["s3", "gs"], |store| {
         for command in ["write", "cat", "ls"] {

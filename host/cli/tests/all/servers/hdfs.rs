@@ -251,5 +251,7 @@ fn five_gibibytes_in_flat_memory() {
     let (_, writing_mib) = measure(desk.start(&["write", &url]), 5 * 1024);
     let (bytes, reading_mib) = measure(desk.start(&["cat", &url]), 0);
     assert_eq!(bytes, 5 << 30);
-    assert!(writing_mib < 64 && reading_mib < 64, "{writing_mib} MiB, {reading_mib} MiB");
+    // Unoptimised code alone takes some 25 MiB more.
+    let limit = if cfg!(debug_assertions) { 88 } else { 64 };
+    assert!(writing_mib < limit && reading_mib < limit, "{writing_mib} MiB, {reading_mib} MiB");
 }
