@@ -4,6 +4,7 @@
 //! From then on they run on threads of low priority, so that the system itself prefers everybody
 //! else. There, tenants take turns, however many instances each has.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
@@ -19,6 +20,14 @@ const LIGHT_JOB: Duration = Duration::from_millis(20);
 const HEAVY_FOR: Duration = Duration::from_secs(1);
 #[cfg(target_os = "linux")]
 const LOW_PRIORITY: i32 = 15;
+
+static HAS_HEAVY_TURNS: AtomicBool = AtomicBool::new(false);
+
+/// How long an instance may compute before others get their turn and its limits are checked.
+/// Heavy turns are short, since the system lets even a low-priority thread run on for milliseconds.
+pub(crate) fn time_slice() -> Duration {
+    Duration::from_millis(if HAS_HEAVY_TURNS.swap(false, Relaxed) { 1 } else { 5 })
+}
 
 /// One tenant's standing.
 pub(crate) struct Share {
@@ -90,8 +99,10 @@ pub(crate) async fn fairly<T: Send + 'static>(
         let (runtime, waker) = (tokio::runtime::Handle::current(), Waker::from(woken.clone()));
         pool.spawn_fifo(move || {
             let _in_runtime = runtime.enter();
+            HAS_HEAVY_TURNS.store(true, Relaxed);
             let progress = work.as_mut().poll(&mut Context::from_waker(&waker));
             drop(sender.send((work, progress)));
+            std::thread::yield_now();
         });
         let (returned, progress) = polled.await.expect("only a panic in the job loses it");
         drop(turn);

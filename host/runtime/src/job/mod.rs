@@ -29,7 +29,7 @@ pub use self::chain::ErrorDocument;
 pub(crate) use self::chain::{Chain, ErrorView, cancelled};
 pub(crate) use self::context::JobContext;
 pub use self::context::Summary;
-pub(crate) use self::fairness::{Share, fairly};
+pub(crate) use self::fairness::{Share, fairly, time_slice};
 pub(crate) use self::mailbox::{
     Inbox, Message, Outbox, Receipt, Receiver, ReplyTo, Sender, channel,
 };

@@ -6,7 +6,6 @@ mod expression;
 mod plugins;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use howdah_storage::local::blocking;
 use howdah_storage::{Error, ErrorKind, Result};
@@ -17,10 +16,8 @@ use self::cache::Cache;
 pub use self::description::{Description, Operation, OperationKind};
 pub(crate) use self::expression::Evaluator;
 pub(crate) use self::plugins::{Plugin, Plugins};
-use crate::job::MemoryLimiter;
+use crate::job::{MemoryLimiter, time_slice};
 
-/// How long an instance may compute before others get their turn and its limits are checked.
-const TIME_SLICE: Duration = Duration::from_millis(5);
 /// The most that one call may pass from a plugin to the host.
 const MAX_CALL_BYTES: usize = 64 << 20;
 
@@ -39,7 +36,7 @@ impl Engine {
         let weak = inner.weak();
         let tick = move || {
             while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                std::thread::sleep(TIME_SLICE);
+                std::thread::sleep(time_slice());
             }
         };
         let ticker = std::thread::Builder::new().name("howdah-epochs".into()).spawn(tick);
