@@ -111,6 +111,10 @@ class Stage:
             if isinstance(out, Path):
                 shutil.rmtree(out, ignore_errors=True)
                 out.mkdir()
+            elif out.startswith("s3:"):
+                # The keys that stand for folders go too, or a tree is put inside its last copy.
+                for command in ("mkdir", "purge"):
+                    output(["rclone", command, "--s3-directory-markers", out])
             else:
                 # An object store has no folder to purge when it is empty.
                 output(["rclone", "purge" if out.startswith("cluster:") else "delete", out])
