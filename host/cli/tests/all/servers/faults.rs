@@ -3,7 +3,7 @@
 //! - a real name shows the old bytes or all of the new, and success means the new
 //! - a move never loses both copies
 //! - an append is never doubled, and one that fails says how much landed
-//! - a second run finishes the job, and sweeps what was staged
+//! - a second run finishes the job, and the next write to the server sweeps what was staged
 //! - nothing hangs
 //!
 //! HOWDAH_FAULTS is the number of schedules for each store and way, HOWDAH_FAULT_SEED the first
@@ -264,8 +264,6 @@ impl Scene {
                     run.stderr
                 ),
             }
-            // Any later write sweeps.
-            desk.feed(&["write", &format!("{remote}/g")], "x").ok();
         } else {
             check(is_done);
             // Even after a success, since a clean-up may have met the fault.
@@ -273,6 +271,8 @@ impl Scene {
             assert_eq!(again.code, Some(0), "the second run: {}", again.stderr);
             check(true);
         }
+        // Only a run that writes sweeps, and the second may have had nothing left to do.
+        desk.feed(&["write", &format!("{remote}/g")], "x").ok();
         assert_eq!(self.hidden(name), [""; 0], "{}", run.stderr);
         assert!(!desk.files(name).iter().any(|file| file.starts_with('.')));
         drop(std::fs::remove_dir_all(desk.path(name)));
