@@ -1,34 +1,34 @@
 """One large stream through each binding, beside the command line."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 from pathlib import Path
 
+from . import runners
 from .data import MIB
-from .harness import HOWDAH, Arguments, Command, Contender, Row
-from .stage import Stage, output
-
-CHECKOUT = Path(__file__).parents[2]
-
-
-@cache
-def _built(stage: Stage) -> Path:
-    folder = stage.local_out.with_name("bindings")
-    folder.mkdir()
-    output([CHECKOUT / "dev", "bench-bindings", folder])
-    return folder
-
-
-def _class_path(stage: Stage) -> str:
-    return (_built(stage) / "classpath").read_text().strip()
+from .harness import HOWDAH, Arguments, BenchError, Command, Contender, Output, Row
+from .runners import Runner
+from .stage import Stage, sha256_of
 
 
 def _bindings(stage: Stage, arguments: Arguments) -> list[Contender]:
-    """Each time includes the start of the interpreter or the JVM."""
-    python = [_built(stage) / "venv/bin/python3", CHECKOUT / "tests/embedding/transfer.py"]
+    """The first two include the start of the interpreter or the JVM."""
+    python, java = runners.python(stage), runners.java(stage, hadoop=True)
+    verb, *rest = arguments
+
+    def warm(runner: Runner, verb: str | Path, expected: Output | None) -> float:
+        sink = [stage.local_out / "read"] if expected else []
+        seconds, size = runner.ask(verb, *rest, *sink)
+        if size != stage.data.large_file.size or (sink and sha256_of(sink[0]) != expected):
+            raise BenchError(f"{verb} moved the wrong bytes")
+        return seconds
+
     return [
-        Contender("Python", [*python, *arguments]),
-        Contender("Java", ["java", "-cp", _class_path(stage), "Transfer", *arguments]),
+        Contender("Python", [*runners.python_program(stage), *arguments]),
+        Contender("Java", [*runners.java_program(stage), *arguments]),
+        Contender("Python, warm", call=partial(warm, python, verb)),
+        Contender("Java, warm", call=partial(warm, java, verb)),
+        Contender("Hadoop's FileSystem, same JVM", call=partial(warm, java, f"hadoop-{verb}")),
     ]
 
 
@@ -52,14 +52,6 @@ def read(stage: Stage) -> Row:
         work=(file.size / MIB, "MiB"),
         stdout=file.sha256,
     )
-
-
-def in_a_warm_jvm(stage: Stage, rounds: int) -> dict[str, str]:
-    """Median seconds to write and to read 1 GiB, by the binding and by Hadoop's `FileSystem`."""
-    hadoop = output([stage.hadoop, "classpath"]).decode().strip()
-    arguments: Arguments = ["compare", stage.data.large_file.path, stage.hdfs_out, str(rounds)]
-    printed = output(["java", "-cp", f"{_class_path(stage)}:{hadoop}", "Transfer", *arguments])
-    return dict(line.split(" ", 1) for line in printed.decode().splitlines())
 
 
 ROWS: dict[str, Callable[[Stage], Row]] = {

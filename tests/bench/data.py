@@ -4,7 +4,7 @@ import hashlib
 import random
 import subprocess
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -56,6 +56,10 @@ class Archive:
         return {name: entry.sha256 for name, entry in self.entries.items()}
 
     @property
+    def tree(self) -> Tree:
+        return Tree(self.folder, self.entries)
+
+    @property
     def unpacked_size(self) -> int:
         return sum(entry.size for entry in self.entries.values())
 
@@ -83,6 +87,10 @@ class Data:
         return _write(self.folder / "medium.bin", _noise(self.scaled(256 * MIB), seed=3))
 
     @cached_property
+    def modest_file(self) -> File:
+        return _write(self.folder / "modest.bin", _noise(self.scaled(64 * MIB), seed=4))
+
+    @cached_property
     def large_file(self) -> File:
         return _write(self.folder / "large.bin", _noise(self.scaled(GIB), seed=1))
 
@@ -97,6 +105,20 @@ class Data:
     @cached_property
     def thousand_tree(self) -> Tree:
         return self._tree("thousand-tree", [4 * KIB] * self.scaled(1000))
+
+    @cached_property
+    def hundred_tree(self) -> Tree:
+        return self._tree("hundred-tree", [4 * KIB] * self.scaled(100))
+
+    @cached_property
+    def forty_tree(self) -> Tree:
+        return self._tree("forty-tree", [4 * KIB] * self.scaled(40))
+
+    @cached_property
+    def bushy_tree(self) -> Tree:
+        """Three levels of folders, with one file in each of the 75 lowest."""
+        names = (f"{n % 5}/{n // 5 % 5}/{n // 25}/part" for n in range(self.scaled(75)))
+        return self._named("bushy-tree", names).tree
 
     @cached_property
     def bulky_tree(self) -> Tree:
@@ -123,8 +145,53 @@ class Data:
 
     @cached_property
     def csv_zip(self) -> Archive:
-        size = self.scaled(255_000_000 // 32)
-        return self._archive("orders", 32, "csv", "-6", lambda n: _csv(size, seed=n))
+        return self._archive("orders", 32, "csv", "-6", self._orders)
+
+    @cached_property
+    def _order_lines(self) -> list[bytes]:
+        return list(_csv(self.scaled(255_000_000 // 32), seed=0))
+
+    def _orders(self, n: int) -> list[bytes]:
+        """The same orders from another start, which is far quicker than making new ones."""
+        header, *lines = self._order_lines
+        start = n * len(lines) // 32
+        return [header, b"".join(lines[start:]), b"".join(lines[:start])]
+
+    @cached_property
+    def noise_zip(self) -> Archive:
+        size = self.scaled(2 * MIB)
+        return self._deflated("noise", ((f"{n}.bin", _noise(size, seed=n)) for n in range(32)))
+
+    @cached_property
+    def one_entry_zip(self) -> Archive:
+        chunks = (chunk for n in range(32) for chunk in self._orders(n))
+        return self._deflated("one-entry", [("orders.csv", chunks)])
+
+    @cached_property
+    def tiny_zip(self) -> Archive:
+        return self._named("tiny", (f"{n // 1000}/{n}" for n in range(self.scaled(100_000))))
+
+    @cached_property
+    def deep_zip(self) -> Archive:
+        """Ten files in each of 100 folders, each inside the last."""
+        return self._named("deep", (f"{'in/' * (n // 10)}{n}" for n in range(self.scaled(1000))))
+
+    @cached_property
+    def long_names_zip(self) -> Archive:
+        """Folders and files whose names have 250 bytes."""
+        stem = "a long name, " * 19
+        names = (f"{stem}{n % 10:03}/{stem[:-1]}{n:04}" for n in range(self.scaled(2000)))
+        return self._named("long-names", names)
+
+    @cached_property
+    def one_file_zip(self) -> Archive:
+        return self._deflated("one-file", [("0.bin", _noise(4 * KIB, seed=0))])
+
+    @cached_property
+    def assorted_zip(self) -> Archive:
+        sizes = [4 * KIB] * self.scaled(1000) + [self.scaled(16 * MIB)]
+        files = ((f"{n}.bin", _noise(size, seed=n)) for n, size in enumerate(sizes))
+        return self._deflated("assorted", files)
 
     @cached_property
     def stored_zip(self) -> Archive:
@@ -156,8 +223,21 @@ class Data:
             files[relative] = _write(folder / relative, _noise(size, seed=n))
         return Tree(folder, files)
 
+    def _named(self, name: str, paths: Iterable[str]) -> Archive:
+        return self._deflated(name, ((path, [b"%d\n" % n]) for n, path in enumerate(paths)))
+
+    def _deflated(self, name: str, files: Iterable[tuple[str, Iterable[bytes]]]) -> Archive:
+        """Every entry is deflated, even one that `zip` would store."""
+        folder, path, entries = self.folder / name, self.folder / f"{name}.zip", {}
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for relative, chunks in files:
+                (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+                entries[relative] = _write(folder / relative, chunks)
+                archive.write(folder / relative, relative)
+        return Archive(path, folder, entries)
+
     def _archive(
-        self, name: str, count: int, kind: str, level: str, make: Callable[[int], Iterator[bytes]]
+        self, name: str, count: int, kind: str, level: str, make: Callable[[int], Iterable[bytes]]
     ) -> Archive:
         folder, path = self.folder / name, self.folder / f"{name}.zip"
         folder.mkdir()
@@ -168,7 +248,7 @@ class Data:
         return Archive(path, folder, entries)
 
 
-def _write(path: Path, chunks: Iterator[bytes]) -> File:
+def _write(path: Path, chunks: Iterable[bytes]) -> File:
     digest = hashlib.sha256()
     with path.open("wb") as file:
         for chunk in chunks:
@@ -178,9 +258,15 @@ def _write(path: Path, chunks: Iterator[bytes]) -> File:
 
 
 def _noise(size: int, seed: int) -> Iterator[bytes]:
+    """Past 32 MiB, slices from anywhere in a pool: quick to make, and as hard to deflate."""
     rng = random.Random(seed)
+    pool = rng.randbytes(min(size, 32 * MIB))
+    if size == len(pool):
+        yield pool
+        return
     for offset in range(0, size, MIB):
-        yield rng.randbytes(min(MIB, size - offset))
+        start = rng.randrange(len(pool) - MIB)
+        yield pool[start : start + min(MIB, size - offset)]
 
 
 def _word(rng: random.Random) -> str:

@@ -7,9 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 HOWDAH = "howdah"
@@ -38,17 +39,38 @@ class Listing:
 type Output = str | Listing
 
 
-class Contender:
-    """One way to do a row's work: commands that run one after another.
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    # Unknown for work in a process that was running already.
+    cpu_seconds: float | None = None
+    peak_rss_kib: int | None = None
+    # Counted only behind a proxy.
+    round_trips: int | None = None
+    connections: int | None = None
 
-    A slow one is timed only `slow_rounds` times, and has no warm-up.
+
+class Contender:
+    """One way to do a row's work: a call, or commands that run one after another.
+
+    A call works in a process that is running already, checks the output if it is given one, and
+    answers its seconds.
+
+    A slow one is timed only `slow_rounds` times, and has no warm-up. A `long` one needs `--long`.
     """
 
     def __init__(
-        self, name: str, *commands: Command | Arguments, slow_rounds: int | None = None
+        self,
+        name: str,
+        *commands: Command | Arguments,
+        call: Callable[[Output | None], float] | None = None,
+        slow_rounds: int | None = None,
+        long: bool = False,
     ) -> None:
         self.name = name
+        self.call = call
         self.slow_rounds = slow_rounds
+        self.long = long
         self.commands = [c if isinstance(c, Command) else Command(c) for c in commands]
 
 
@@ -65,13 +87,12 @@ class Row:
     # Contenders that print no data, and are judged by their exit status alone.
     silent: Sequence[str] = ()
     max_rounds: int | None = None
-
-
-@dataclass(frozen=True)
-class Sample:
-    seconds: float
-    cpu_seconds: float
-    peak_rss_kib: int
+    # For work so short that it needs several times the rounds.
+    repeats: int = 1
+    # Called before each run, outside the timing, once the output folders are empty.
+    prepare: Callable[[], object] = lambda: None
+    # The round trips and the connections since it was last called.
+    traffic: Callable[[], tuple[int, int]] | None = None
 
 
 @dataclass
@@ -84,33 +105,49 @@ class Result:
 def compete(row: Row, rounds: int, reset: Callable[[], None]) -> list[Result]:
     """A warm-up and then `rounds` rounds, interleaved so that a drift in load hits all alike."""
     results = [Result(contender.name) for contender in row.contenders]
-    for number in range(1 + min(rounds, row.max_rounds or rounds)):
-        for contender, result in zip(row.contenders, results, strict=True):
+    turns = deque(zip(row.contenders, results, strict=True))
+    for number in range(1 + min(rounds, row.max_rounds or rounds) * row.repeats):
+        for contender, result in turns:
             slow = contender.slow_rounds
             if result.failed or (slow and number >= min(slow, rounds)):
                 continue
             reset()
+            row.prepare()
             os.sync()  # Or this run pays for writing back the last one's data.
             hashed = number == 0 and contender.name not in row.silent
             try:
-                sample = _run(contender, row.stdout if hashed else None)
+                sample = _counted(row, contender, row.stdout if hashed else None)
                 row.check()
-            except BenchError as error:
+            except (BenchError, OSError) as error:
                 print(f"bench: {contender.name}: {error}", file=sys.stderr)
                 result.failed = True
             else:
                 if number > 0 or slow:
                     result.samples.append(sample)
+        turns.rotate()  # So that none is always first.
     return results
 
 
+def _counted(row: Row, contender: Contender, stdout: Output | None) -> Sample:
+    if row.traffic is None:
+        return _run(contender, stdout)
+    row.traffic()
+    sample = _run(contender, stdout)
+    round_trips, connections = row.traffic()
+    if not round_trips:
+        raise BenchError("nothing went through the proxy")
+    return replace(sample, round_trips=round_trips, connections=connections)
+
+
 def _run(contender: Contender, stdout: Output | None) -> Sample:
+    if contender.call:
+        return Sample(contender.call(stdout))
     *first, last = contender.commands
     samples = [*(measure(command) for command in first), measure(last, stdout)]
     return Sample(
         seconds=sum(sample.seconds for sample in samples),
-        cpu_seconds=sum(sample.cpu_seconds for sample in samples),
-        peak_rss_kib=max(sample.peak_rss_kib for sample in samples),
+        cpu_seconds=sum(sample.cpu_seconds or 0 for sample in samples),
+        peak_rss_kib=max(sample.peak_rss_kib or 0 for sample in samples),
     )
 
 
@@ -135,8 +172,10 @@ def measure(command: Command, stdout: Output | None = None) -> Sample:
             if process.stdout:
                 with process.stdout:
                     while chunk := process.stdout.read(1 << 20):
-                        digest.update(chunk)
-                        lines += chunk.count(b"\n")
+                        if isinstance(stdout, Listing):
+                            lines += chunk.count(b"\n")
+                        else:
+                            digest.update(chunk)
             _, status, usage = os.wait4(process.pid, 0)
         except BaseException:
             with suppress(ProcessLookupError):

@@ -42,6 +42,7 @@ def webhdfs_read(stage: Stage) -> Row:
 
 def blob_write(stage: Stage) -> Row:
     file, blob, name = stage.data.medium_file, stage.blob, "out/file"
+    stage.empty_each_run(f"{blob.remote}/out")
     rclone = ("rclone", "copyto", "--no-check-dest", "--azureblob-disable-checksum")
     return Row(
         [

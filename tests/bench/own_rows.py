@@ -1,23 +1,13 @@
 """Figures that a program of their own measures."""
 
-import subprocess
+from .stage import Stage, output
 
-from . import binding_rows
-from .harness import BenchError
-from .stage import Stage
-
-HEADER = "\n| Work | Figure |\n|---|---|"
-FIGURES = {"the cost of the sandbox": "sandbox", "the server with 1,000 tenants": "server"}
-WARM_JVM = "bindings: 1 GiB in a warm JVM"
-TITLES = [*FIGURES, WARM_JVM]
+TABLE = "figures"
+MODES = {"the cost of the sandbox": "sandbox", "the server with 1,000 tenants": "server"}
 
 
-def run(title: str, stage: Stage, scale: float, rounds: int) -> None:
+def run(title: str, stage: Stage) -> list[str]:
+    """Lines of a table with the columns Work and Figure."""
     stage.reset()
-    if title == WARM_JVM:
-        for name, seconds in binding_rows.in_a_warm_jvm(stage, rounds).items():
-            print(f"| {title}, {name} | {seconds} s |", flush=True)
-        return
-    program = stage.handle_writes.with_name("figures")
-    if subprocess.call([program, FIGURES[title], stage.local_out, str(scale)]) != 0:
-        raise BenchError(f"{title} failed")
+    printed = output([stage.figures, MODES[title], stage.local_out, str(stage.data.scale)])
+    return printed.decode().splitlines()

@@ -3,8 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 
-from . import binding_rows, file_rows, http_rows, store_rows
-from .data import MIB, Archive, File
+from . import (
+    binding_rows,
+    far_rows,
+    file_rows,
+    first_rows,
+    http_rows,
+    operation_rows,
+    store_rows,
+    sweep_rows,
+)
+from .data import MIB, File
 from .harness import HOWDAH, Arguments, Command, Contender, Row
 from .stage import Stage
 
@@ -15,7 +24,11 @@ def write(stage: Stage, file: File, *, peers: bool = True) -> Row:
     url = f"{stage.hdfs_out}/file"
     rclone = ("rclone", "copyto", "--no-check-dest", file.path, stage.remote(url))
     contenders = [
-        Contender(HOWDAH, Command([stage.howdah, "write", url], stdin=file.path)),
+        Contender(
+            HOWDAH,
+            Command([stage.howdah, "write", url], stdin=file.path),
+            slow_rounds=None if peers else 1,
+        ),
         Contender("hadoop fs -put", stage.bulk_fs("-put", "-f", file.path, url)),
         Contender("rclone copyto", rclone),
     ]
@@ -23,7 +36,6 @@ def write(stage: Stage, file: File, *, peers: bool = True) -> Row:
         contenders if peers else contenders[:1],
         work=(file.size / MIB, "MiB") if file.size >= MIB else None,
         check=lambda: stage.check_hdfs_file(url, file),
-        max_rounds=None if peers else 1,
     )
 
 
@@ -52,20 +64,6 @@ def inflate(stage: Stage) -> Row:
         work=(archive.unpacked_size / MIB, "MiB"),
         stdout=archive.sha256_of_all(),
         silent=[HOWDAH],
-    )
-
-
-def unzip_to_disk(stage: Stage, archive: Archive) -> Row:
-    out = stage.local_out
-    many = len(archive.entries) > 32
-    return Row(
-        [
-            Contender(HOWDAH, [stage.howdah, "unzip", archive.path, "--to", out]),
-            Contender("bsdtar -x", ["bsdtar", "-xf", archive.path, "-C", out]),
-            Contender("unzip", ["unzip", "-q", archive.path, "-d", out]),
-        ],
-        work=(len(archive.entries), "files") if many else (archive.unpacked_size / MIB, "MiB"),
-        check=lambda: stage.check_local_folder(out, archive.digests),
     )
 
 
@@ -101,13 +99,16 @@ def small_files(stage: Stage) -> Row:
     return Row(
         [
             Contender(HOWDAH, [stage.howdah, "unzip", archive.path, "--to", target]),
-            Contender("hadoop fs -put -t 64", [*put, "64", archive.folder, target]),
-            Contender("hadoop fs -put -t 128", [*put, "128", archive.folder, target]),
+            Contender("hadoop fs -put -t 64", [*put, "64", archive.folder, target], slow_rounds=2),
+            Contender(
+                "hadoop fs -put -t 128", [*put, "128", archive.folder, target], slow_rounds=2
+            ),
             # It takes most of a minute, with 64 transfers or with 256.
             Contender(
                 "rclone --transfers 128",
                 [*rclone, archive.folder, stage.remote(target)],
                 slow_rounds=1,
+                long=True,
             ),
         ],
         work=(len(archive.entries), "files"),
@@ -157,25 +158,44 @@ def handle_writes(stage: Stage, *, mode: str, hdfs: bool) -> Row:
     )
 
 
-ROWS: dict[str, Callable[[Stage], Row]] = {
-    "write 1 GiB to HDFS": lambda stage: write(stage, stage.data.large_file),
-    "read 1 GiB from HDFS": lambda stage: read(stage, stage.data.large_file),
-    "write 4 KiB to HDFS": lambda stage: write(stage, stage.data.small_file),
-    "unzip 32 CSV files: inflate and check": inflate,
-    "unzip 32 CSV files to disk": lambda stage: unzip_to_disk(stage, stage.data.csv_zip),
-    "unzip 32 CSV files from HDFS to HDFS": unzip_within_hdfs,
-    "2,000 files of 4 KiB to HDFS": small_files,
-    "unzip 10,000 small entries to disk": lambda stage: unzip_to_disk(stage, stage.data.many_zip),
-    "one entry of a 1 GiB ZIP on HDFS": one_entry_from_hdfs,
-    "one entry of a 1 GiB ZIP on disk": one_entry_from_disk,
-    "handle writes to disk, sync": partial(handle_writes, mode="sync", hdfs=False),
-    "handle writes to disk, async": partial(handle_writes, mode="async", hdfs=False),
-    "handle writes to HDFS, sync": partial(handle_writes, mode="sync", hdfs=True),
-    "handle writes to HDFS, async": partial(handle_writes, mode="async", hdfs=True),
-    **http_rows.ROWS,
-    **store_rows.ROWS,
-    **file_rows.ROWS,
-    **binding_rows.ROWS,
-    "memory: write 5 GiB to HDFS": lambda stage: write(stage, stage.data.huge_file, peers=False),
-    "memory: read 5 GiB from HDFS": lambda stage: read(stage, stage.data.huge_file, peers=False),
+# By the name of their table in docs/performance.md.
+TABLES: dict[str, dict[str, Callable[[Stage], Row]]] = {
+    "hdfs": {
+        "write 1 GiB to HDFS": lambda stage: write(stage, stage.data.large_file),
+        "read 1 GiB from HDFS": lambda stage: read(stage, stage.data.large_file),
+        "write 4 KiB to HDFS": lambda stage: write(stage, stage.data.small_file),
+        "2,000 files of 4 KiB to HDFS": small_files,
+        "handle writes to disk, sync": partial(handle_writes, mode="sync", hdfs=False),
+        "handle writes to disk, async": partial(handle_writes, mode="async", hdfs=False),
+        "handle writes to HDFS, sync": partial(handle_writes, mode="sync", hdfs=True),
+        "handle writes to HDFS, async": partial(handle_writes, mode="async", hdfs=True),
+        **file_rows.ROWS,
+    },
+    "zip": {
+        "unzip 32 CSV files: inflate and check": inflate,
+        "unzip 32 CSV files to disk": lambda stage: sweep_rows.unzip(stage, stage.data.csv_zip),
+        "unzip 32 CSV files from HDFS to HDFS": unzip_within_hdfs,
+        "unzip 10,000 small entries to disk": lambda stage: sweep_rows.unzip(
+            stage, stage.data.many_zip
+        ),
+        "one entry of a 1 GiB ZIP on HDFS": one_entry_from_hdfs,
+        "one entry of a 1 GiB ZIP on disk": one_entry_from_disk,
+    },
+    "stores": http_rows.ROWS | store_rows.ROWS,
+    "delay": far_rows.ROWS,
+    "bindings": binding_rows.ROWS,
+    "first-run": first_rows.ROWS,
+    "operations": operation_rows.ROWS,
+    "sweep": sweep_rows.ROWS,
+    "memory": {
+        "memory: write 5 GiB to HDFS": lambda stage: write(
+            stage, stage.data.huge_file, peers=False
+        ),
+        "memory: read 5 GiB from HDFS": lambda stage: read(
+            stage, stage.data.huge_file, peers=False
+        ),
+        **file_rows.MEMORY_ROWS,
+    },
 }
+# These take minutes, so they need `--long`.
+LONG = [title for title in file_rows.MEMORY_ROWS if "1,000,000" in title]

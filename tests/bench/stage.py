@@ -5,12 +5,15 @@ import json
 import os
 import shutil
 import subprocess
+import zipfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
-from servers import fleet
+from servers import fleet, process
 
 from .data import FOLDER_ENTRIES, MIB, Data, File
 from .harness import Arguments, BenchError, Command, measure
@@ -39,14 +42,18 @@ class Stage:
         release = Path(os.environ["CARGO_TARGET_DIR"]) / "release"
         self.howdah = release / "howdah"
         self.handle_writes = release / "examples" / "handle_writes"
+        self.figures = release / "examples" / "figures"
+        # Ends the processes that rows keep running.
+        self.cleanup = ExitStack()
         self._run_folder = run_folder
-        self._folder = run_folder / "bench"
-        self.local_out = self._folder / "out"
+        self.folder = run_folder / "bench"
+        self.local_out = self.folder / "out"
         self._uploaded: set[str] = set()
+        self._compiled: set[str] = set()
         self._outs: list[Path | str] = [self.local_out]
 
-        (self._folder / "data").mkdir(parents=True)
-        self.data = Data(self._folder / "data", scale)
+        (self.folder / "data").mkdir(parents=True)
+        self.data = Data(self.folder / "data", scale)
         os.environ.update(RCLONE_CONFIG=os.devnull, no_proxy="127.0.0.1")
 
     @cached_property
@@ -55,13 +62,12 @@ class Stage:
         os.environ.update(
             HADOOP_USER_NAME="hdfs",
             HADOOP_CONF_DIR=hadoop["conf_dir"],
-            HADOOP_CLASSPATH=str(self._folder / "classes"),
+            HADOOP_CLASSPATH=str(self.folder / "classes"),
             RCLONE_CONFIG_CLUSTER_TYPE="hdfs",
             RCLONE_CONFIG_CLUSTER_NAMENODE=hadoop["url"].removeprefix("hdfs://"),
             RCLONE_CONFIG_CLUSTER_USERNAME="hdfs",
         )
         output([hadoop["command"], "fs", "-mkdir", "-p", "/bench/in", "/bench/out"])
-        self.empty_each_run("cluster:/bench/out")
         return hadoop
 
     @property
@@ -69,8 +75,22 @@ class Stage:
         return self._cluster["command"]
 
     @property
+    def hdfs(self) -> str:
+        return self._cluster["url"]
+
+    @property
     def hdfs_out(self) -> str:
-        return f"{self._cluster['url']}/bench/out"
+        url = f"{self.hdfs}/bench/out"
+        self.empty_each_run(self.remote(url))
+        return url
+
+    @property
+    def datanode_port(self) -> int:
+        base = self._cluster["webhdfs"].replace("webhdfs://", "http://")
+        query = f"{base}/jmx?get=Hadoop:service=NameNode,name=NameNodeInfo::LiveNodes"
+        [bean] = json.loads(output(["curl", "-sSf", query]))["beans"]
+        [node] = json.loads(bean["LiveNodes"]).values()
+        return int(node["xferaddr"].rpartition(":")[2])
 
     @cached_property
     def blob(self) -> BlobStore:
@@ -85,25 +105,31 @@ class Stage:
         url = f"wasb://{azurite['container']}@{azurite['account']}.blob.core.windows.net"
         store = {"url": url, "key": azurite["key"], "endpoint": azurite["endpoint"]}
         remote = f"blob:{azurite['container']}"
-        self.empty_each_run(f"{remote}/out")
         return BlobStore(self.howdah_with("blob", store), url, remote, azurite["command"])
 
     def start(self, server: str) -> Mapping[str, str]:
+        process.abandoned.clear()  # Or a server that failed to start would stop all later ones.
         fleet.start(self._run_folder, [server])
         return fleet.describe(self._run_folder)[server]
 
     def howdah_with(self, name: str, store: Mapping[str, str]) -> Arguments:
         """Howdah, with a configuration of this one store."""
-        config = self._folder / f"{name}.toml"
+        config = self.folder / f"{name}.toml"
         config.touch(mode=0o600)
         settings = "".join(f'{key} = "{value}"\n' for key, value in store.items())
         config.write_text(f"[stores.{name}]\n{settings}")
         return [self.howdah, "--config", config]
 
     def empty_each_run(self, out: Path | str) -> None:
-        """`out` is a local folder, or rclone's name for a remote one."""
+        """Until the row ends. `out` is a local folder, or rclone's name for a remote one."""
         if out not in self._outs:
             self._outs.append(out)
+
+    def end_row(self) -> None:
+        try:
+            self.reset()
+        finally:
+            self._outs = [self.local_out]
 
     def reset(self) -> None:
         """Empty the output folders."""
@@ -111,7 +137,7 @@ class Stage:
             if isinstance(out, Path):
                 shutil.rmtree(out, ignore_errors=True)
                 out.mkdir()
-            elif out.startswith("s3:"):
+            elif out.startswith(("s3:", "fars3:")):
                 # The keys that stand for folders go too, or a tree is put inside its last copy.
                 for command in ("mkdir", "purge"):
                     output(["rclone", command, "--s3-directory-markers", out])
@@ -154,10 +180,15 @@ class Stage:
 
     def java(self, name: str) -> str:
         """Compile NAME.java for the `hadoop` command, and return the name of its class."""
-        classpath = output([self.hadoop, "classpath"]).decode().strip()
-        source, classes = Path(__file__).with_name(f"{name}.java"), self._folder / "classes"
-        output(["javac", "-proc:none", "-cp", classpath, "-d", classes, source])
+        if name not in self._compiled:
+            source, classes = Path(__file__).with_name(f"{name}.java"), self.folder / "classes"
+            output(["javac", "-proc:none", "-cp", self.hadoop_class_path, "-d", classes, source])
+            self._compiled.add(name)
         return f"bench.{name}"
+
+    @cached_property
+    def hadoop_class_path(self) -> str:
+        return output([self.hadoop, "classpath"]).decode().strip()
 
     def file_ids(self, url: str) -> dict[str, str]:
         """The id of each file below a URL on the cluster. A file written again has a new one."""
@@ -179,31 +210,52 @@ class Stage:
             raise BenchError(f"{folder} holds {found} entries, not {entries}")
 
     def check_hdfs_file(self, url: str, expected: File) -> None:
-        measure(Command([self.hadoop, "fs", "-cat", url]), expected.sha256)
+        measure(Command(["rclone", "cat", self.remote(url)]), expected.sha256)
 
     def check_hdfs_folder(self, url: str, expected: Mapping[str, str]) -> None:
         self.check_remote_folder(self.remote(url), expected)
 
     def check_remote_folder(self, remote: str, expected: Mapping[str, str]) -> None:
-        listing = output(["rclone", "hashsum", "sha256", "--download", remote])
+        listing = output(["rclone", "hashsum", "sha256", "--download", "--checkers=16", remote])
         pairs = (line.split("  ", 1) for line in listing.decode().splitlines())
         _compare(remote, {name: digest for digest, name in pairs}, expected)
 
     def check_local_folder(self, folder: Path, expected: Mapping[str, str]) -> None:
         found = {
-            str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
-            for path in folder.rglob("*")
-            if path.is_file()
+            str((parent / name).relative_to(folder)): sha256_of(parent / name)
+            for parent, _, names in folder.walk()
+            for name in names
         }
         _compare(str(folder), found, expected)
 
+    def check_zip(self, path: Path, expected: Mapping[str, str]) -> None:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                found = {
+                    entry.filename: hashlib.sha256(archive.read(entry)).hexdigest()
+                    for entry in archive.infolist()
+                    if not entry.is_dir()
+                }
+        except zipfile.BadZipFile as error:
+            raise BenchError(f"{path}: {error}") from error
+        _compare(str(path), found, expected)
+
     def check_lines(self, url: str, count: int, length: int) -> None:
-        lines = self._fs("-cat", url).splitlines(keepends=True)
+        source = url.removeprefix("file://") if url.startswith("file:") else self.remote(url)
+        lines = output(["rclone", "cat", unquote(source)]).splitlines(keepends=True)
         if len(lines) != count or any(len(line) != length for line in lines):
             raise BenchError(f"{url} does not hold {count} lines of {length} bytes")
 
     def _fs(self, *arguments: str | Path) -> bytes:
         return output([self.hadoop, "fs", *arguments])
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(MIB // 16):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def _compare(where: str, found: Mapping[str, str], expected: Mapping[str, str]) -> None:

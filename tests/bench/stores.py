@@ -2,13 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from .harness import Arguments
+from .proxy import Network
 from .stage import Stage, output
 
 
@@ -22,8 +23,10 @@ class Store:
     remote: str
     # Where the server keeps the files, if it keeps them as they are.
     root: Path | None = None
+    # Set if the clients reach the server through a proxy.
+    traffic: Callable[[], tuple[int, int]] | None = None
 
-    def __post_init__(self) -> None:
+    def empty_each_run(self) -> None:
         self.stage.empty_each_run(self.root / "out" if self.root else f"{self.remote}/out")
 
     def offer(self, source: Path) -> str:
@@ -32,7 +35,7 @@ class Store:
         if self.root is None:
             output(["rclone", "copyto", source, f"{self.remote}/{path}"])
         elif source.is_dir():
-            shutil.copytree(source, self.root / path)
+            shutil.copytree(source, self.root / path, dirs_exist_ok=True)
         else:
             (self.root / "in").mkdir(exist_ok=True)
             shutil.copy(source, self.root / path)
@@ -46,13 +49,15 @@ class Store:
 
 
 @cache
-def s3(stage: Stage) -> Store:
-    minio = stage.start("minio")
+def s3(stage: Stage, *, far: bool = False) -> Store:
+    minio, traffic = _reach(stage.start("minio"), "endpoint", far=far)
+    name = "fars3" if far else "s3"
     url = f"s3://{minio['bucket']}"
     place = {"endpoint": minio["endpoint"], "region": minio["region"]}
     keys = {"access-key": minio["access_key"], "secret-key": minio["secret_key"]}
     remote = _remote(
         "s3",
+        name,
         **place,
         provider="Minio",
         access_key_id=minio["access_key"],
@@ -62,13 +67,14 @@ def s3(stage: Stage) -> Store:
         disable_checksum="true",
         use_unsigned_payload="true",
     )
-    howdah = stage.howdah_with("s3", {"url": url, **place, **keys})
-    return Store(stage, howdah, url, f"{remote}{minio['bucket']}")
+    howdah = stage.howdah_with(name, {"url": url, **place, **keys})
+    return Store(stage, howdah, url, f"{remote}{minio['bucket']}", traffic=traffic)
 
 
 @cache
-def sftp(stage: Stage) -> Store:
-    server = stage.start("sftp")
+def sftp(stage: Stage, *, far: bool = False) -> Store:
+    server, traffic = _reach(stage.start("sftp"), "url", far=far)
+    name = "farsftp" if far else "sftp"
     settings = {
         "url": server["url"],
         "user": server["user"],
@@ -77,6 +83,7 @@ def sftp(stage: Stage) -> Store:
     }
     remote = _remote(
         "sftp",
+        name,
         **_address(server),
         key_file=server["private_key"],
         shell_type="none",
@@ -84,8 +91,8 @@ def sftp(stage: Stage) -> Store:
         set_modtime="false",
         chunk_size="255Ki",  # The most that OpenSSH takes.
     )
-    howdah, root = stage.howdah_with("sftp", settings), server["root"]
-    return Store(stage, howdah, f"{server['url']}{root}", f"{remote}{root}", Path(root))
+    howdah, root = stage.howdah_with(name, settings), server["root"]
+    return Store(stage, howdah, f"{server['url']}{root}", f"{remote}{root}", Path(root), traffic)
 
 
 @cache
@@ -114,6 +121,16 @@ def http(stage: Stage) -> Store:
     return Store(stage, howdah, url, f"{remote}open", Path(server["root"]) / "open")
 
 
+def _reach(
+    server: Mapping[str, str], key: str, *, far: bool
+) -> tuple[Mapping[str, str], Callable[[], tuple[int, int]] | None]:
+    """If `far`, the server with the URL under `key` behind a proxy, and that proxy's counts."""
+    if not far:
+        return server, None
+    network = Network()
+    return {**server, key: network.url(server[key])}, network.traffic
+
+
 def _login(server: Mapping[str, str], url: str) -> dict[str, str]:
     return {"url": url, "user": server["user"], "password": server["password"]}
 
@@ -127,8 +144,9 @@ def _password(server: Mapping[str, str]) -> dict[str, str]:
     return {"pass": output(["rclone", "obscure", server["password"]]).decode().strip()}
 
 
-def _remote(kind: str, **settings: str) -> str:
+def _remote(kind: str, name: str = "", /, **settings: str) -> str:
     """Define a remote for rclone, and return the start of its paths."""
-    for name, value in {"type": kind, **settings}.items():
-        os.environ[f"RCLONE_CONFIG_{kind}_{name}".upper()] = value
-    return f"{kind}:"
+    name = name or kind
+    for key, value in {"type": kind, **settings}.items():
+        os.environ[f"RCLONE_CONFIG_{name}_{key}".upper()] = value
+    return f"{name}:"

@@ -1,28 +1,30 @@
 import howdah.Howdah;
 import howdah.Input;
+import howdah.Pipeline;
+import java.io.BufferedReader;
 import java.io.FileDescriptor;
 import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.InputStreamReader;
 import java.io.OutputStream;
-import java.net.URI;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
-import java.util.LinkedHashMap;
-import java.util.List;
-import java.util.Locale;
-import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
-import org.apache.hadoop.fs.FileSystem;
 
-/** One stream through the Java binding, alone or beside Hadoop's own client. */
+/** One stream through the Java binding, or the benchmark's requests in one warm JVM. */
 public final class Transfer {
     private static final String USAGE = """
             usage: Transfer write FILE URL
                    Transfer read URL
-                   Transfer compare FILE FOLDER_URL ROUNDS    (with Hadoop on the class path)""";
+                   Transfer timed
+            The last takes a request on each line of standard input, with tabs between its words:
+                   run PIPELINE_JSON
+                   write FILE URL, or hadoop-write with Hadoop on the class path
+                   read URL [FILE], or hadoop-read""";
+    private static final int CHUNK_BYTES = 1 << 20;
 
     private Transfer() {}
 
@@ -35,8 +37,7 @@ public final class Transfer {
                         source.transferTo(new FileOutputStream(FileDescriptor.out));
                     }
                 }
-                case "compare/4" ->
-                        Comparison.run(howdah, args[1], args[2], Integer.parseInt(args[3]));
+                case "timed/1" -> timed(howdah);
                 default -> {
                     System.err.println(USAGE);
                     System.exit(2);
@@ -51,66 +52,58 @@ public final class Transfer {
         }
     }
 
-    /** A class of its own, so that only this mode loads Hadoop. */
-    private static final class Comparison {
-        private static final int CHUNK_BYTES = 1 << 20;
-
-        private interface Action {
-            void run() throws IOException;
+    /** Answers each request with its seconds, and its count of bytes or of outputs. */
+    private static void timed(Howdah howdah) throws IOException {
+        var requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        for (String line; (line = requests.readLine()) != null; ) {
+            String[] words = line.split("\t");
+            long start = System.nanoTime();
+            long count = perform(howdah, words);
+            System.out.println((System.nanoTime() - start) / 1e9 + " " + count);
         }
+    }
 
-        /** Prints a line for each of the four rows: its name, and its median in seconds. */
-        static void run(Howdah howdah, String file, String folder, int rounds) throws IOException {
-            FileSystem hadoop = FileSystem.get(URI.create(folder), new Configuration());
-            String ours = folder + "/by-howdah";
-            var theirs = new org.apache.hadoop.fs.Path(folder + "/by-hadoop");
-            long size = Files.size(Path.of(file));
-            OutputStream nowhere = OutputStream.nullOutputStream();
-            Map<String, Action> rows = new LinkedHashMap<>();
-            rows.put("howdah-write", () -> write(howdah, file, ours));
-            rows.put("hadoop-write", () -> {
-                try (OutputStream target = hadoop.create(theirs)) {
-                    copy(new FileInputStream(file), target, size);
-                }
-            });
-            rows.put("howdah-read", () -> copy(howdah.read(ours), nowhere, size));
-            rows.put("hadoop-read", () -> copy(hadoop.open(theirs), nowhere, size));
-
-            Map<String, List<Double>> seconds = new LinkedHashMap<>();
-            // Round 0 warms the JVM up, and is not counted.
-            for (int round = 0; round <= rounds; round++) {
-                for (Map.Entry<String, Action> row : rows.entrySet()) {
-                    long start = System.nanoTime();
-                    row.getValue().run();
-                    double taken = (System.nanoTime() - start) / 1e9;
-                    if (round > 0) {
-                        seconds.computeIfAbsent(row.getKey(), name -> new ArrayList<>()).add(taken);
-                    }
-                }
-                hadoop.delete(new org.apache.hadoop.fs.Path(ours), false);
-                hadoop.delete(theirs, false);
+    private static long perform(Howdah howdah, String[] words) throws IOException {
+        return switch (words[0]) {
+            case "run" -> howdah.job(Pipeline.fromText(words[1])).run().outputs().size();
+            case "write" -> {
+                write(howdah, words[1], words[2]);
+                yield Files.size(Path.of(words[1]));
             }
-            seconds.forEach((name, times) ->
-                    System.out.printf(Locale.ROOT, "%s %.3f%n", name, median(times)));
-        }
+            case "read" -> copy(howdah.read(words[1]), sink(words));
+            case "hadoop-write" -> copy(new FileInputStream(words[1]), Hadoop.create(words[2]));
+            case "hadoop-read" -> copy(Hadoop.open(words[1]), sink(words));
+            default -> throw new IllegalArgumentException(USAGE);
+        };
+    }
 
-        private static void copy(InputStream source, OutputStream target, long size)
-                throws IOException {
-            byte[] chunk = new byte[CHUNK_BYTES];
-            long total = 0;
-            try (source) {
-                for (int length; (length = source.read(chunk)) >= 0; total += length) {
-                    target.write(chunk, 0, length);
-                }
-            }
-            if (total != size) {
-                throw new IOException("read " + total + " bytes of " + size);
+    private static OutputStream sink(String[] words) throws IOException {
+        return words.length > 2 ? new FileOutputStream(words[2]) : OutputStream.nullOutputStream();
+    }
+
+    private static long copy(InputStream source, OutputStream target) throws IOException {
+        byte[] chunk = new byte[CHUNK_BYTES];
+        long total = 0;
+        try (source; target) {
+            for (int length; (length = source.read(chunk)) >= 0; total += length) {
+                target.write(chunk, 0, length);
             }
         }
+        return total;
+    }
 
-        private static double median(List<Double> times) {
-            List<Double> sorted = times.stream().sorted().toList();
-            return (sorted.get((sorted.size() - 1) / 2) + sorted.get(sorted.size() / 2)) / 2;
+    /** A class of its own, so that only its requests load Hadoop. */
+    private static final class Hadoop {
+        private static final Configuration CONFIGURATION = new Configuration();
+
+        static OutputStream create(String url) throws IOException {
+            var path = new org.apache.hadoop.fs.Path(url);
+            return path.getFileSystem(CONFIGURATION).create(path);
+        }
+
+        static InputStream open(String url) throws IOException {
+            var path = new org.apache.hadoop.fs.Path(url);
+            return path.getFileSystem(CONFIGURATION).open(path);
         }
     }
 }
