@@ -9,10 +9,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
 
-use crate::backend::{CONNECT_TIMEOUT, refuse_hidden_climbs, refuse_line_breaks};
-use crate::staging::publish_by_rename;
+use crate::backend::{refuse_hidden_climbs, refuse_line_breaks};
+use crate::staging::{aside_in_doubt, publish_by_rename};
 use crate::{
     Appender, Attributes, Backend, Capabilities, Condition, EntryKind, EntryStream, Error,
     ErrorKind, FileReader, Location, Login, Mode, OrMissing, Result, Status, Upload, UploadOptions,
@@ -136,9 +135,7 @@ impl FileServer {
     /// has its name, under a name that no sweep removes.
     async fn replace_in_steps(&self, from: &Location, to: &Location) -> Result<()> {
         let aside = to.sibling(&format!(".howdah-replaced-{}", uuid::Uuid::new_v4().simple()))?;
-        let kept = |error: Error| {
-            Error::in_doubt(to, &error).fix(format!("If it is missing, the old file is {aside}."))
-        };
+        let kept = |error: Error| aside_in_doubt(to, &aside, &error);
         match self.server.rename(to, &aside, Condition::IfAbsent).await {
             Err(error) if error.kind == ErrorKind::Unavailable => return Err(kept(error)),
             moved => moved?,
@@ -441,22 +438,9 @@ impl Drop for GrowingFile {
     }
 }
 
-/// A location's host as sockets and certificates name it.
-pub(crate) fn host_of(at: &Location) -> &str {
-    at.endpoint().host().trim_matches(['[', ']'])
-}
-
-pub(crate) fn lost(at: &Location, cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("{at}: the connection failed: {cause}"))
-}
-
-pub(crate) async fn dial(at: &Location, port: u16) -> Result<TcpStream> {
-    let connected = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect((host_of(at), port)));
-    let stream = connected.await.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
-        let message = format!("{at}: cannot reach {}:{port}: {cause}", host_of(at));
-        Error::new(ErrorKind::Unavailable, message)
-    })?;
-    stream.set_nodelay(true).map_err(|cause| lost(at, cause)).map(|()| stream)
+pub(crate) fn name_not_utf8(folder: &Location) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("{folder} holds a name that is not UTF-8"))
+        .fix("Rename that file.")
 }
 
 /// Answers `busy` unless a file is as it was when it was opened.

@@ -39,6 +39,7 @@ pub mod local;
 mod location;
 mod metadata;
 pub mod mounts;
+mod net;
 mod ranges;
 #[cfg(feature = "sftp")]
 pub mod sftp;

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use secrecy::{ExposeSecret, SecretString};
+use smb2::WriteBehind;
 use smb2::client::connection::Connection;
 use smb2::client::stream::{FileReader as SmbReader, FileWriter};
 use smb2::pack::FileTime;
@@ -18,7 +19,8 @@ use smb2::{ClientConfig, DirectoryEntry, FileInfo, FileTimes, RenameOptions, Smb
 use tokio::sync::Mutex;
 
 use crate::backend::CONNECT_TIMEOUT;
-use crate::file_server::{FileServer, Protocol, Writer, check_same, lost};
+use crate::file_server::{FileServer, Protocol, Writer, check_same};
+use crate::net::lost;
 use crate::ranges::in_parallel;
 use crate::{
     Attributes, Backend, ByteStream, Capabilities, Condition, Entry, EntryKind, EntryStream, Error,
@@ -26,7 +28,11 @@ use crate::{
 };
 
 const READ_PART: u64 = 1 << 20;
-const READ_PARALLEL: usize = 7;
+const READ_PARALLEL: usize = 8;
+/// Of 512 KiB each. The library's own window leaves the server idle while the client signs.
+const WRITES_AHEAD: usize = 8;
+/// Up to this size a sync takes no longer than the checks that replace it.
+const COSTLY_SYNC: u64 = 1 << 20;
 
 /// How to log in to a file server.
 #[derive(Clone)]
@@ -271,20 +277,21 @@ impl Protocol for Smb {
 
     async fn create(&self, at: &Location, _: Mode) -> Result<Box<dyn Writer>> {
         let Share { tree, connection, path } = self.share(at).await?;
-        let writer =
-            tree.create_file_writer_exclusive(connection, path).await.map_err(self.failed(at))?;
-        Ok(Box::new(SmbWriter { writer, at: at.clone() }))
+        let writer = tree.create_file_writer_exclusive(connection.clone(), path).await;
+        Ok(SmbWriter::new(writer.map_err(self.failed(at))?, tree, connection, at))
     }
 
     async fn extend(&self, at: &Location, length: u64) -> Result<Box<dyn Writer>> {
         let Share { tree, connection, path } = self.share(at).await?;
-        let writer =
-            tree.create_file_writer_at(connection, path, length).await.map_err(self.failed(at))?;
+        let writer = tree
+            .create_file_writer_at(connection.clone(), path, length)
+            .await
+            .map_err(self.failed(at))?;
         // Nobody else can write from here on. Somebody who did just before must not be overwritten.
         if self.status(at).await?.length != length {
             return Err(Error::busy(at));
         }
-        Ok(Box::new(SmbWriter { writer, at: at.clone() }))
+        Ok(SmbWriter::new(writer, tree, connection, at))
     }
 
     async fn make_folder(&self, at: &Location, _: Mode) -> Result<()> {
@@ -348,7 +355,7 @@ impl FileReader for SmbFile {
     }
 
     fn read_ahead(&self) -> u64 {
-        READ_PART * (READ_PARALLEL as u64 + 1)
+        READ_PART * READ_PARALLEL as u64
     }
 
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream {
@@ -372,12 +379,44 @@ impl FileReader for SmbFile {
 
 struct SmbWriter {
     writer: FileWriter,
+    tree: Arc<Tree>,
+    connection: Connection,
     at: Location,
+    written: u64,
+}
+
+impl SmbWriter {
+    fn new(
+        writer: FileWriter,
+        tree: Arc<Tree>,
+        connection: Connection,
+        at: &Location,
+    ) -> Box<Self> {
+        let writer = writer.with_write_behind(WriteBehind::Fixed(WRITES_AHEAD));
+        Box::new(Self { writer, tree, connection, at: at.clone(), written: 0 })
+    }
+
+    /// The library's `finish` always has the server sync the file. Its `abort` only waits for the
+    /// writes and closes, but passes over their errors, so the outcome is checked here.
+    async fn finish_unsynced(self) -> Result<()> {
+        let Self { writer, tree, mut connection, at, written } = self;
+        let confirmed = writer.abort().await.map_err(failed(&at))?;
+        let stored = tree.stat(&mut connection, split(&at).1).await.map_err(failed(&at))?.size;
+        if (confirmed, stored) == (written, written) {
+            return Ok(());
+        }
+        let message = format!(
+            "{at}: the server took only {} of {written} bytes, as it does when its disk is full",
+            confirmed.min(stored)
+        );
+        Err(Error::new(ErrorKind::Limit, message))
+    }
 }
 
 #[async_trait]
 impl Writer for SmbWriter {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.written += bytes.len() as u64;
         self.writer.write_chunk(&bytes).await.map_err(failed(&self.at))
     }
 
@@ -385,7 +424,10 @@ impl Writer for SmbWriter {
         self.writer.flush_checkpoint().await.map(drop).map_err(failed(&self.at))
     }
 
-    async fn finish(self: Box<Self>, _: bool) -> Result<()> {
+    async fn finish(self: Box<Self>, is_durable: bool) -> Result<()> {
+        if !is_durable && self.written > COSTLY_SYNC {
+            return self.finish_unsynced().await;
+        }
         self.writer.finish().await.map(drop).map_err(failed(&self.at))
     }
 

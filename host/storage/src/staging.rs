@@ -71,3 +71,8 @@ pub async fn publish_by_rename(
     }
     Err(Error::in_doubt(target, &lost))
 }
+
+/// The error for a replace in steps that broke off while the old file may have been `aside`.
+pub(crate) fn aside_in_doubt(target: &Location, aside: &Location, cause: &Error) -> Error {
+    Error::in_doubt(target, cause).fix(format!("If it is missing, the old file is {aside}."))
+}

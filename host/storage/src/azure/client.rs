@@ -70,6 +70,10 @@ impl Client {
         })
     }
 
+    pub fn uses_tokens(&self) -> bool {
+        matches!(self.authority, Authority::Tokens(_))
+    }
+
     pub fn login(&self) -> Login {
         let (user, authentication) = match &self.authority {
             Authority::Key(_) => (&self.account, "key"),

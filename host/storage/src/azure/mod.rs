@@ -133,7 +133,7 @@ impl FileReader for AzureFile {
     }
 
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream {
-        in_parallel(range, PART_BYTES as u64, PARALLEL - 1, move |part| {
+        in_parallel(range, PART_BYTES as u64, PARALLEL, move |part| {
             let file = self.clone();
             download(self.client.http.clone(), self.at.clone(), part, move |range| {
                 file.clone().fetch(range)

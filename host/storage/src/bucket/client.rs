@@ -2,9 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use md5::{Digest, Md5};
 use parking_lot::RwLock;
 use reqwest::{Method, Response, Url};
 
@@ -107,8 +104,7 @@ impl Client {
         let mut addressed = Call { url: self.address(call, &region)?, ..call.clone() };
         let sends_digest = call.method == Method::PUT && self.wants_digests.load(Relaxed);
         if sends_digest {
-            let digest = call.body.iter().fold(Md5::new(), Md5::chain_update).finalize();
-            addressed = addressed.header("content-md5", STANDARD.encode(digest))?;
+            addressed = addressed.with_digest()?;
         }
         let response =
             self.http.send(self.authorizer.authorize(addressed, &region, at).await?, at).await?;
@@ -117,6 +113,10 @@ impl Client {
         }
         let reply = self.http.read(response, at).await?;
         let setback = self.refusal(&reply, at);
+        // After this conflict S3 wants a new upload, which only the file's own retry makes.
+        if call.method == Method::POST && reply.status == 409 {
+            return Err(Setback::Final(setback.into()));
+        }
         let again =
             |setback: Setback| Setback::PutOff(setback.into(), Some(std::time::Duration::ZERO));
         if reply.status == 400
@@ -145,7 +145,11 @@ impl Client {
 
     pub async fn ask(&self, call: Call, at: &Location) -> Result<Reply> {
         let attempt = async || {
-            let reply = self.http.read(self.attempt(&call, at).await?, at).await?;
+            let mut reply = self.http.read(self.attempt(&call, at).await?, at).await?;
+            // S3 echoes a key's control characters as references that XML 1.0 forbids.
+            if call.method == Method::POST {
+                reply.body = String::from_utf8_lossy(&reply.body).replace("&#", "&amp;#").into();
+            }
             // A copy, or the completion of an upload, can fail or break off after its status was
             // sent, so only its result counts.
             let has_result =

@@ -86,6 +86,7 @@ struct Object {
     version: String,
     /// The headers that hold its content type, metadata, storage class and encryption.
     description: Vec<(String, String)>,
+    has_tags: bool,
     /// Its first bytes, if they came with the rest of this.
     start: Bytes,
 }
@@ -129,7 +130,7 @@ impl FileReader for Object {
             let bytes = self.start.slice(range.start as usize..range.end as usize);
             return futures::stream::iter([Ok(bytes)]).boxed();
         }
-        in_parallel(range, PART_BYTES as u64, PARALLEL - 1, move |part| {
+        in_parallel(range, PART_BYTES as u64, PARALLEL, move |part| {
             let object = self.clone();
             download(self.bucket.client.http.clone(), self.at.clone(), part, move |range| {
                 object.clone().fetch(range)
@@ -200,6 +201,7 @@ impl Bucket {
         };
         let description = reply.headers.keys().filter(describes);
         Ok(Object {
+            has_tags: reply.header("x-amz-tagging-count").is_some_and(|count| count != "0"),
             start: Bytes::new(),
             bucket: self.clone(),
             at: at.clone(),
@@ -385,9 +387,10 @@ impl Backend for Bucket {
         self.folders.forget_all();
         self.made.forget_all();
         let (prefix, first) = (&prefix_of(at), self.page(at, false, PAGE_ENTRIES, None).await?);
-        let within = self
-            .pages(at, false, first)
-            .try_filter(|entry| std::future::ready(!entry.name.is_empty()));
+        // A marker that holds bytes is content, although no listing shows it.
+        let within = self.pages(at, false, first).try_filter(|entry| {
+            std::future::ready(!entry.name.is_empty() || entry.status.length > 0)
+        });
         let delete = |entry: crate::Entry| async move {
             if !recursive {
                 return Err(Error::not_empty(at));

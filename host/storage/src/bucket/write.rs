@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use reqwest::Method;
 
 use super::{Bucket, Object, PARALLEL, PART_BYTES, key_of};
-use crate::http::xml::{parse_xml, text};
+use crate::http::xml::{parse_xml, tags, text};
 use crate::http::{Buffer, Call, InFlight, unexpected};
 use crate::{
     Appender, Condition, Error, ErrorKind, FileReader, Location, OrMissing, Result, Upload,
@@ -50,6 +50,7 @@ pub(super) struct NewVersion {
     commit_id: String,
     /// Its content type and metadata are carried over.
     like: Option<Arc<Object>>,
+    tags: Option<String>,
     upload_id: Option<String>,
     parts: usize,
     etags: Arc<Mutex<BTreeMap<usize, String>>>,
@@ -71,6 +72,7 @@ impl NewVersion {
             staged: at.sibling(staged_name)?,
             commit_id: uuid::Uuid::new_v4().simple().to_string(),
             like: None,
+            tags: None,
             upload_id: None,
             parts: 0,
             etags: Arc::default(),
@@ -91,6 +93,8 @@ impl NewVersion {
     fn described(&self, call: Call) -> Result<Call> {
         let mut kept = self.like.iter().flat_map(|object| &object.description);
         let call = kept.try_fold(call, |call, (name, value)| call.header(name, value))?;
+        let call =
+            self.tags.iter().try_fold(call, |call, tags| call.header("x-amz-tagging", tags))?;
         call.header(&self.bucket.client.own(COMMIT), &self.commit_id)
     }
 
@@ -148,6 +152,10 @@ impl NewVersion {
     async fn start_with(&mut self, source: Arc<Object>) -> Result<()> {
         let (client, length) = (self.bucket.client.clone(), source.status.length);
         self.like = Some(source.clone());
+        if source.has_tags {
+            let asking = client.call(Method::GET, key_of(&source.at))?.query("tagging", "");
+            self.tags = Some(tags(&client.ask(asking, &source.at).await?, &source.at)?);
+        }
         if client.is_google || length < PART_BYTES as u64 {
             let mut chunks = source.read(0..length);
             while let Some(chunk) = chunks.try_next().await? {

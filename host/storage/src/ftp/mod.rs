@@ -14,9 +14,10 @@ use suppaftp::{FtpError, FtpResult, Status as Reply};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use self::listing::{from_facts, from_long_form, parse_time};
-use self::pool::{Link, Pool, any_reply, refusable};
+use self::pool::{Link, Pool, any_reply, own_words, refusable, unless_missing};
 use self::transfer::{FtpFile, FtpWriter, Transfer};
-use crate::file_server::{FileServer, Protocol, Writer, lost};
+use crate::file_server::{FileServer, Protocol, Writer, name_not_utf8};
+use crate::net::lost;
 use crate::{
     Attributes, Backend, Capabilities, Condition, Entry, EntryKind, EntryStream, Error, ErrorKind,
     FileReader, Location, Login, Mode, OrMissing, Result, Status, Trust,
@@ -129,14 +130,14 @@ async fn describe(link: &mut Link, at: &Location, wants_mode: bool) -> FtpResult
     if link.has_facts {
         let asking =
             link.ftp.custom_command(format!("MLST {}", at.path()), &[Reply::RequestedFileActionOk]);
-        let Some(reply) = refusable(asking.await)? else { return Ok(None) };
+        let Some(reply) = unless_missing(asking.await, at)? else { return Ok(None) };
         let text = String::from_utf8_lossy(&reply.body);
         let entry = text.lines().skip(1).find_map(|line| from_facts(line.trim_start()));
         return entry.map(|entry| Some(entry.status)).ok_or(FtpError::BadResponse);
     }
     let mut status = match fact(link, "SIZE", at).await?.and_then(|size| size.parse().ok()) {
         Some(length) => Status { length, modified: modified(link, at).await?, ..Status::default() },
-        None if refusable(link.ftp.cwd(at.path()).await)?.is_some() => Status::folder(),
+        None if unless_missing(link.ftp.cwd(at.path()).await, at)?.is_some() => Status::folder(),
         None => return Ok(None),
     };
     if wants_mode {
@@ -190,15 +191,12 @@ impl Ftp {
                 (Err(broken), _) => Err(broken),
             }
         };
-        let said = String::from_utf8_lossy(&pool.step(at, ending).await?.body).trim().to_owned();
+        let said = own_words(&pool.step(at, ending).await?, at).trim().to_owned();
         let short = [("truncated", ErrorKind::Limit), ("failed", ErrorKind::Forbidden)];
         if let Some((_, kind)) = short.into_iter().find(|(word, _)| said.contains(word)) {
             return Err(Error::new(kind, format!("{at}: the listing is not whole: {said}")));
         }
-        let text = String::from_utf8(bytes).map_err(|_| {
-            Error::new(ErrorKind::Unsupported, format!("{at} holds a name that is not UTF-8"))
-                .fix("Rename that file.")
-        })?;
+        let text = String::from_utf8(bytes).map_err(|_| name_not_utf8(at))?;
         Ok((text.lines().map(Into::into).collect(), link.has_facts))
     }
 }
@@ -302,6 +300,10 @@ impl Protocol for Ftp {
                 });
             if let Err(error) = self.apply(at, meanwhile, usual).await {
                 return self.remove(at, false).await.and(Err(error));
+            }
+            // A file that is stored over, ext4 writes out at once. So the probe goes, if it may.
+            if is_usual(&usual) {
+                let _ = self.remove(at, false).await;
             }
             if meanwhile != mode {
                 let inner = self.store(at, false).await?;

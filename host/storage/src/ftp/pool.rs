@@ -16,7 +16,7 @@ use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
 use super::{FtpOptions, Tls};
 use crate::backend::CONNECT_TIMEOUT;
-use crate::file_server::{dial, host_of, lost};
+use crate::net::{dial, host_of, lost};
 use crate::{Error, ErrorKind, Location, Result, Trust};
 
 /// Servers drop a connection that is idle for long, commonly for 60 s or more.
@@ -216,6 +216,26 @@ pub(super) fn refusable<T>(outcome: FtpResult<T>) -> FtpResult<Option<T>> {
     }
 }
 
+/// As [`refusable`], but a refusal that speaks of rights does not mean that nothing is there.
+pub(super) fn unless_missing<T>(outcome: FtpResult<T>, at: &Location) -> FtpResult<Option<T>> {
+    match outcome {
+        Err(FtpError::UnexpectedResponse(reply)) if speaks_of_rights(&reply, at) => {
+            Err(FtpError::UnexpectedResponse(reply))
+        }
+        other => refusable(other),
+    }
+}
+
+/// A reply less the path that it may echo, whose words must not pass for the server's.
+pub(super) fn own_words(reply: &Response, at: &Location) -> String {
+    String::from_utf8_lossy(&reply.body).replace(at.path(), "")
+}
+
+fn speaks_of_rights(reply: &Response, at: &Location) -> bool {
+    let text = own_words(reply, at).to_lowercase();
+    ["permission", "denied", "privileges"].iter().any(|word| text.contains(word))
+}
+
 /// The reply, whatever its code.
 pub(super) fn any_reply(outcome: FtpResult<Response>) -> FtpResult<Response> {
     match outcome {
@@ -263,9 +283,7 @@ fn failed(at: &Location, error: FtpError) -> Error {
         400..500 => ErrorKind::Unavailable,
         530 | 532 => ErrorKind::Unauthenticated,
         500 | 502 | 504 => ErrorKind::Unsupported,
-        550 | 553 if lower.contains("permission") || lower.contains("denied") => {
-            ErrorKind::Forbidden
-        }
+        550 | 553 if speaks_of_rights(&reply, at) => ErrorKind::Forbidden,
         _ => ErrorKind::Other,
     };
     Error::new(kind, said)

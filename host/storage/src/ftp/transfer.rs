@@ -12,7 +12,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Ftp;
 use super::pool::{Link, Pool};
-use crate::file_server::{Writer, check_same, lost};
+use crate::file_server::{Writer, check_same};
+use crate::net::lost;
 use crate::{ByteStream, Error, ErrorKind, FileReader, Location, Result, Status};
 
 const CHUNK_BYTES: usize = 256 * 1024;

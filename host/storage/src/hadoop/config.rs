@@ -6,8 +6,12 @@ use std::path::{Path, PathBuf};
 use crate::{Error, Location, OrMissing, Result};
 
 const FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
-/// Hadoop's own limit on `${...}` substitutions in one value; it also ends a cycle of includes.
-const MAX_DEPTH: usize = 20;
+/// Hadoop's own limit on `${...}` substitutions in one value.
+const MAX_SUBSTITUTIONS: usize = 20;
+/// No substitution makes a value longer than this.
+const MAX_VALUE_BYTES: usize = 16 << 10;
+/// For one file with all that it includes.
+const MAX_FILES: usize = 100;
 
 /// The properties of `core-site.xml` and `hdfs-site.xml`, with includes read and `${key}` expanded.
 #[derive(Clone, Default)]
@@ -27,7 +31,7 @@ impl HadoopConfig {
     pub fn load(folder: &Path) -> Result<Self> {
         let mut config = Self::default();
         for file in FILES {
-            config.read(&folder.join(file), 0).or_missing()?;
+            config.read(&folder.join(file), &mut 0).or_missing()?;
         }
         Ok(config.expanded())
     }
@@ -35,7 +39,7 @@ impl HadoopConfig {
     /// Reads one file, such as `ssl-client.xml`.
     pub fn load_file(file: &Path) -> Result<Self> {
         let mut config = Self::default();
-        config.read(file, 0).map(|()| config.expanded())
+        config.read(file, &mut 0).map(|()| config.expanded())
     }
 
     fn expanded(&self) -> Self {
@@ -116,12 +120,13 @@ impl HadoopConfig {
         self.properties
     }
 
-    fn read(&mut self, file: &Path, depth: usize) -> Result<()> {
+    fn read(&mut self, file: &Path, files_read: &mut usize) -> Result<()> {
         let invalid = |cause: &dyn std::fmt::Display| {
             Error::invalid(format!("{} is not a Hadoop configuration: {cause}", file.display()))
         };
-        if depth > MAX_DEPTH {
-            return Err(invalid(&"it includes itself"));
+        *files_read += 1;
+        if *files_read > MAX_FILES {
+            return Err(invalid(&format_args!("it includes itself, or over {MAX_FILES} files")));
         }
         let text = std::fs::read_to_string(file).map_err(|e| Error::io(&e, file.display()))?;
         let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
@@ -134,7 +139,7 @@ impl HadoopConfig {
                 ("property", _) => self.properties.extend(text("name").zip(text("value"))),
                 ("include", Some(href)) => {
                     let included = file.with_file_name("").join(href.trim_start_matches("file://"));
-                    let found = self.read(&included, depth + 1).or_missing()?;
+                    let found = self.read(&included, files_read).or_missing()?;
                     if found.is_none() && child("fallback").is_none() {
                         return Err(invalid(&format_args!("its include {href} does not exist")));
                     }
@@ -148,10 +153,12 @@ impl HadoopConfig {
     /// Like Hadoop, stops at the first variable that has no value.
     fn expand(&self, value: &str) -> String {
         let mut value = value.to_owned();
-        for _ in 0..MAX_DEPTH {
+        for _ in 0..MAX_SUBSTITUTIONS {
             let substituted = value.split_once("${").and_then(|(before, rest)| {
                 let (key, after) = rest.split_once('}')?;
-                Some([before, self.get(key)?, after].concat())
+                let inner =
+                    self.get(key).filter(|inner| value.len() + inner.len() <= MAX_VALUE_BYTES);
+                Some([before, inner?, after].concat())
             });
             match substituted {
                 Some(next) => value = next,

@@ -6,7 +6,9 @@ use crate::{Error, ErrorKind, Location};
 pub(crate) fn exception(class: &str, message: &str, at: &Location) -> Error {
     // The rest is a stack trace.
     let message = message.lines().next().unwrap_or_default();
-    let says = |words| message.contains(words);
+    // Words in a name must not pass for the server's.
+    let own_words = at.name().map_or(message.into(), |_| message.replace(at.path(), ""));
+    let says = |words| own_words.contains(words);
     let kind = match class {
         "FileNotFoundException" if says("not a file") || says("existing directory") => {
             return Error::is_folder(at);

@@ -180,6 +180,7 @@ pub(super) async fn connect_cluster(root: &Location, options: HdfsOptions) -> Re
         home: options.home("dfs.user.home.dir.prefix"),
         has_trash: tokio::sync::OnceCell::new_with(options.config.asks_for_trash().then_some(true)),
         appending: Default::default(),
+        closing_time: Default::default(),
         _kerberos: options.kerberos,
     }));
     // The client is patient with a name service, so a cluster that is down is found out here.
@@ -200,6 +201,8 @@ fn client_properties(options: &HdfsOptions, is_service: bool) -> HashMap<String,
         ("dfs.client.failover.sleep.max.millis", "5000"),
         ("ipc.client.connect.timeout", "2000"),
         ("dfs.client.socket-timeout", &idle_millis),
+        // Java goes on with two DataNodes of three, where this client would insist on a spare one.
+        ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
     ];
     if options.kerberos.is_some() {
         properties.insert("hadoop.security.authentication".into(), "kerberos".into());

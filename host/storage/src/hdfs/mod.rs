@@ -20,7 +20,6 @@ pub use self::connect::{HdfsOptions, connect};
 use self::errors::failed;
 use self::namenode::NameNodes;
 use crate::hadoop::{self, Kerberos};
-use crate::ranges::in_parallel;
 use crate::webhdfs::WebHdfs;
 use crate::{
     Appender, Attributes, Backend, ByteStream, Capabilities, Checksum, Condition, Entry, EntryKind,
@@ -30,9 +29,8 @@ use crate::{
 
 /// A folder that cannot exist keeps the client from reading HADOOP_CONF_DIR itself.
 const NO_FOLDER: &str = "/dev/null";
-/// Parts of a large read. Three at once keep two cores, or three DataNodes, busy.
-const READ_PART: u64 = 4 << 20;
-const READ_PARALLEL: usize = 3;
+/// The client keeps 100 packets ahead.
+const READ_AHEAD: u64 = 100 * (64 << 10);
 /// To the NameNode, -1.
 const UNSET: u64 = u64::MAX;
 
@@ -51,6 +49,7 @@ struct Shared {
     home: String,
     has_trash: OnceCell<bool>,
     appending: write::OpenFiles,
+    closing_time: write::ClosingTime,
     /// Keeps a password's ticket fresh.
     _kerberos: Option<Arc<Kerberos>>,
 }
@@ -325,19 +324,17 @@ impl FileReader for HdfsFile {
     }
 
     fn read_ahead(&self) -> u64 {
-        READ_PART * (READ_PARALLEL as u64 + 1)
+        READ_AHEAD
     }
 
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream {
         // The client panics past the end.
         let end = range.end.min(self.status.length);
-        in_parallel(range.start.min(end)..end, READ_PART, READ_PARALLEL, move |part| {
-            let (at, chunks) = (
-                self.at.clone(),
-                self.reader
-                    .read_range_stream(part.start as usize, (part.end - part.start) as usize),
-            );
-            chunks.map_err(move |error| failed(&at)(error)).boxed()
-        })
+        let start = range.start.min(end);
+        let chunks = async move {
+            let chunks = self.reader.read_range_stream(start as usize, (end - start) as usize);
+            chunks.map_err(move |error| failed(&self.at)(error))
+        };
+        stream::once(chunks).flatten().boxed()
     }
 }

@@ -23,9 +23,25 @@ const ABANDON_TIMEOUT: Duration = Duration::from_secs(2);
 /// Recovery waits for a DataNode's heartbeat, which comes every 3 s.
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// How long a close waits before it first looks at its block. Looking too early only makes work
+/// for a NameNode that is busy already, so this follows how long it has been taking.
+#[derive(Default)]
+pub(super) struct ClosingTime(Mutex<Duration>);
+
+impl ClosingTime {
+    fn get(&self) -> Duration {
+        (*self.0.lock()).clamp(Duration::from_millis(2), Duration::from_millis(100))
+    }
+
+    fn note(&self, was_too_early: bool) {
+        let next = self.get().mul_f32(if was_too_early { 1.1 } else { 0.97 });
+        *self.0.lock() = next;
+    }
+}
+
 /// A writer, and how long its file is once all that was written has landed.
 struct Writer {
-    client: Client,
+    hdfs: Hdfs,
     inner: FileWriter,
     length: u64,
     /// The client's writer is unusable after a call that failed or was cancelled.
@@ -34,10 +50,11 @@ struct Writer {
 
 impl Writer {
     async fn create(
-        client: &Client,
+        hdfs: &Hdfs,
         at: &Location,
         options: &UploadOptions,
     ) -> Result<Self, HdfsError> {
+        let client = &hdfs.0.client;
         let UploadOptions { mode, block_size, replication, .. } = *options;
         // Folders that `create` makes copy their parent's mode, so under /tmp anyone could write them.
         let options = WriteOptions {
@@ -54,7 +71,7 @@ impl Writer {
             }
             (created, _) => created?,
         };
-        Ok(Self { client: client.clone(), inner, length: 0, is_broken: false })
+        Ok(Self { hdfs: hdfs.clone(), inner, length: 0, is_broken: false })
     }
 
     async fn write(&mut self, bytes: Bytes) -> Result<(), HdfsError> {
@@ -83,18 +100,24 @@ impl Writer {
     /// length, the data is safe and the client is only sleeping, so its call can be dropped and
     /// made again.
     async fn close_promptly(&mut self, at: &Location) -> Result<(), HdfsError> {
-        let Self { client, inner, length, is_broken } = self;
+        let Self { hdfs, inner, length, is_broken } = self;
+        let (client, closing_time) = (&hdfs.0.client, &hdfs.0.closing_time);
         *is_broken = true;
         let last_block_completes = async {
-            let mut pause = Duration::from_millis(2);
-            loop {
+            let mut pause = closing_time.get();
+            for look in 0.. {
                 sleep(pause).await;
-                match client.read(at.path()).await {
-                    Ok(reader) if reader.file_length() as u64 == *length => return,
-                    Ok(_) => pause = pause * 3 / 2,
-                    Err(_) => std::future::pending().await,
+                let Ok(reader) = client.read(at.path()).await else { break };
+                let is_complete = reader.file_length() as u64 == *length;
+                if look == 0 {
+                    closing_time.note(!is_complete);
                 }
+                if is_complete {
+                    return;
+                }
+                pause = if look == 0 { pause / 2 } else { pause * 3 / 2 };
             }
+            std::future::pending().await
         };
         tokio::select! {
             biased;
@@ -129,8 +152,7 @@ impl HdfsUpload {
     pub async fn start(hdfs: &Hdfs, at: &Location, mut options: UploadOptions) -> Result<Self> {
         let staged = at.sibling(&options.staged_name)?;
         options.mode = options.mode_over(at, hdfs.status(at).await.or_missing()?.as_ref())?;
-        let writer =
-            Some(Writer::create(&hdfs.0.client, &staged, &options).await.map_err(failed(at))?);
+        let writer = Some(Writer::create(hdfs, &staged, &options).await.map_err(failed(at))?);
         let UploadOptions { condition, mode, is_durable, .. } = options;
         Ok(Self {
             hdfs: hdfs.clone(),
@@ -249,13 +271,13 @@ impl HdfsAppender {
         let claim = Some(hdfs.0.appending.claim(at)?);
         let client = &hdfs.0.client;
         let writer = if create {
-            Writer::create(client, at, &UploadOptions::default()).await.map_err(failed(at))?
+            Writer::create(hdfs, at, &UploadOptions::default()).await.map_err(failed(at))?
         } else {
             let inner = timeout(RECOVERY_TIMEOUT, take_lease(client, at)).await;
             let inner = inner.map_err(|_| Error::busy(at))?.map_err(failed(at))?;
             // Only with the lease held is the length final.
             let length = hdfs.status(at).await?.length;
-            Writer { client: client.clone(), inner, length, is_broken: false }
+            Writer { hdfs: hdfs.clone(), inner, length, is_broken: false }
         };
         Ok(Self { at: at.clone(), initial_length: writer.length, writer: Some(writer), claim })
     }

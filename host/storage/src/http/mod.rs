@@ -96,6 +96,15 @@ impl Call {
         Self { body, ..self }
     }
 
+    /// Adds the `Content-MD5` of the body.
+    #[cfg(any(feature = "azure", feature = "gcs", feature = "s3"))]
+    pub fn with_digest(self) -> Result<Self> {
+        use base64::Engine;
+        use md5::{Digest, Md5};
+        let digest = self.body.iter().fold(Md5::new(), Md5::chain_update).finalize();
+        self.header("content-md5", base64::engine::general_purpose::STANDARD.encode(digest))
+    }
+
     pub fn body_length(&self) -> usize {
         self.body.iter().map(Bytes::len).sum()
     }

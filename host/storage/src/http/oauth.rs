@@ -128,6 +128,11 @@ impl Tokens {
                 reply.status,
                 reason.lines().next().unwrap_or_default()
             );
+            // The metadata service answers so while it is updated, for up to 70 s.
+            if self.authentication == "instance" && matches!(reply.status, 404 | 410) {
+                let error = Error::new(ErrorKind::Unavailable, message);
+                return Err(Setback::PutOff(error, Some(Duration::from_secs(8))));
+            }
             let refusal = || {
                 Error::new(ErrorKind::Unauthenticated, &message)
                     .fix("Check the store's tenant-id, client-id and client-secret.")

@@ -18,3 +18,12 @@ pub(crate) fn parse_xml<'a>(reply: &'a Reply, at: &Location) -> Result<Document<
     text.and_then(|text| Document::parse(text.trim_start()).ok())
         .ok_or_else(|| unexpected(at, "XML"))
 }
+
+/// The tags in a reply of S3 or Azure, as the header that sets them wants them.
+pub(crate) fn tags(reply: &Reply, at: &Location) -> Result<String> {
+    let document = parse_xml(reply, at)?;
+    let pairs = document.descendants().filter(|node| node.has_tag_name("Tag")).map(|tag| {
+        ["Key", "Value"].map(|part| super::encode(text(tag, part).unwrap_or_default())).join("=")
+    });
+    Ok(pairs.collect::<Vec<_>>().join("&"))
+}

@@ -1,5 +1,6 @@
 //! The local disk.
 
+mod lane;
 mod paths;
 mod status;
 mod write;
@@ -11,7 +12,6 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use cap_std::fs::{Metadata, ReadDir};
 use futures::{StreamExt, TryStreamExt, stream};
 use rustix::fs::OFlags;
@@ -36,10 +36,7 @@ pub struct LocalDisk;
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    joined(tokio::task::spawn_blocking(work).await)
-}
-
-fn joined<T>(outcome: Result<Result<T>, tokio::task::JoinError>) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
     outcome.map_err(|error| Error::new(ErrorKind::Other, format!("a disk call failed: {error}")))?
 }
 
@@ -48,7 +45,7 @@ async fn on<T: Send + 'static>(
     work: impl FnOnce(&Location) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let at = at.clone();
-    blocking(move || work(&at)).await
+    lane::briefly(move || work(&at)).await
 }
 
 #[async_trait]
@@ -93,7 +90,8 @@ impl Backend for LocalDisk {
         let entries = on(at, |at| Slot::follow(at, false)?.entries().map_err(failed(at))).await?;
         let pages = stream::try_unfold((Some(entries), at.clone()), async |(entries, at)| {
             let Some(entries) = entries else { return Ok::<_, Error>(None) };
-            let (page, rest) = on(&at, move |at| read_page(entries, at)).await?;
+            let folder = at.clone();
+            let (page, rest) = blocking(move || read_page(entries, &folder)).await?;
             Ok(Some((stream::iter(page), (rest, at))))
         });
         Ok(pages.try_flatten().boxed())
@@ -230,23 +228,43 @@ impl FileReader for LocalFile {
     }
 }
 
-/// Streams a range of an open file, reading one chunk ahead. Errors name `what`.
+/// Streams a range of an open file. Errors name `what`.
 pub fn read_range(file: Arc<File>, range: Range<u64>, what: Arc<str>) -> ByteStream {
     let end = range.end;
-    let chunks = stream::iter(range.step_by(READ_CHUNK as usize)).map(move |offset| {
+    let chunks = stream::iter(range.step_by(READ_CHUNK as usize)).then(move |offset| {
         let (file, what) = (file.clone(), what.clone());
-        blocking(move || {
+        async move {
+            tokio::task::coop::consume_budget().await;
             let mut chunk = vec![0; READ_CHUNK.min(end - offset) as usize];
-            match file.read_exact_at(&mut chunk, offset) {
-                Ok(()) => Ok(Bytes::from(chunk)),
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                    Err(Error::being_written(what))
-                }
-                Err(error) => Err(Error::io(&error, what)),
+            let cached = read_cached(&file, &mut chunk, offset);
+            if cached == chunk.len() {
+                return Ok(chunk.into());
             }
-        })
+            blocking(move || {
+                match file.read_exact_at(&mut chunk[cached..], offset + cached as u64) {
+                    Ok(()) => Ok(chunk.into()),
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                        Err(Error::being_written(what))
+                    }
+                    Err(error) => Err(Error::io(&error, what)),
+                }
+            })
+            .await
+        }
     });
-    chunks.buffered(2).boxed()
+    chunks.boxed()
+}
+
+/// Takes what the system has in memory, which costs less than the hop to a blocking thread.
+#[cfg(target_os = "linux")]
+fn read_cached(file: &File, chunk: &mut [u8], offset: u64) -> usize {
+    let flags = rustix::io::ReadWriteFlags::NOWAIT;
+    rustix::io::preadv2(file, &mut [io::IoSliceMut::new(chunk)], offset, flags).unwrap_or(0)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_cached(_: &File, _: &mut [u8], _: u64) -> usize {
+    0
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Uploads and appenders on the local disk.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::fs::{File, TryLockError};
 use std::io::{self, IoSlice, Write};
@@ -11,14 +12,17 @@ use bytes::Bytes;
 use cap_std::fs::MetadataExt as _;
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
-use tokio::task::JoinHandle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::lane::briefly;
 use super::paths::{Slot, failed, open_in};
-use super::{blocking, joined, open_regular, permission_bits};
-use crate::{Appender, Error, Location, OrMissing, Result, Upload, UploadOptions};
+use super::{blocking, open_regular, permission_bits};
+use crate::{Appender, Error, ErrorKind, Location, OrMissing, Result, Upload, UploadOptions};
 
 /// Chunks are gathered up to this size, so that a small file costs one hop to a blocking thread.
-const BATCH_BYTES: usize = 512 * 1024;
+const BATCH_BYTES: usize = 1 << 20;
+/// How many full batches may wait for the disk.
+const BACKLOG: u32 = 4;
 
 /// Chunks that wait to be written in one go.
 #[derive(Default)]
@@ -54,8 +58,32 @@ impl Batch {
 pub(super) struct LocalUpload {
     staged: Arc<Mutex<StagedFile>>,
     batch: Batch,
-    /// The batch before, which is written while this one fills.
-    behind: Option<JoinHandle<Result<()>>>,
+    /// Full batches, which are written while this one fills.
+    behind: Arc<Mutex<Backlog>>,
+    room: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    batches: VecDeque<(Batch, OwnedSemaphorePermit)>,
+    has_thread: bool,
+    failure: Option<Error>,
+}
+
+/// Writes until no batch waits, so that no thread idles on an upload that stalls.
+fn work_off(backlog: &Mutex<Backlog>, staged: &Mutex<StagedFile>) {
+    loop {
+        let mut waiting = backlog.lock();
+        let next = waiting.batches.pop_front();
+        waiting.has_thread = next.is_some();
+        let Some((batch, _room)) = next else { return };
+        if waiting.failure.is_none() {
+            drop(waiting);
+            let mut staged = staged.lock();
+            let written = staged.write(batch).map(drop);
+            backlog.lock().failure = written.err().map(failed(&staged.at));
+        }
+    }
 }
 
 struct StagedFile {
@@ -66,6 +94,7 @@ struct StagedFile {
     replaces: Option<(u32, u32)>,
     /// Made by the first write.
     file: Option<File>,
+    length: u64,
 }
 
 impl StagedFile {
@@ -92,10 +121,27 @@ impl StagedFile {
             }
         };
         let file = self.file.insert(file);
+        if batch.bytes == BATCH_BYTES {
+            reserve(file, self.length, BATCH_BYTES as u64);
+        }
+        self.length += batch.bytes as u64;
         batch.write_to(file)?;
         Ok(file)
     }
 }
+
+/// ext4 writes a third faster into blocks that it has already. Btrfs would stop compressing them.
+#[cfg(target_os = "linux")]
+fn reserve(file: &File, offset: u64, length: u64) {
+    const EXT4: rustix::fs::FsWord = 0xEF53;
+    if rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type == EXT4) {
+        // The write itself says what is wrong.
+        let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, offset, length);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn reserve(_: &File, _: u64, _: u64) {}
 
 impl LocalUpload {
     pub fn start(at: &Location, mut options: UploadOptions) -> Result<Self> {
@@ -104,30 +150,34 @@ impl LocalUpload {
         options.mode = options.mode_over(at, existing.as_ref())?;
         let replaced = existing.and_then(|_| target.folder.symlink_metadata(&target.name).ok());
         let replaces = replaced.map(|old| (old.uid(), old.gid()));
-        let staged = StagedFile { at: at.clone(), target, options, replaces, file: None };
-        Ok(Self { staged: Arc::new(Mutex::new(staged)), batch: Batch::default(), behind: None })
+        let staged =
+            StagedFile { at: at.clone(), target, options, replaces, file: None, length: 0 };
+        Ok(Self {
+            staged: Arc::new(Mutex::new(staged)),
+            batch: Batch::default(),
+            behind: Arc::default(),
+            room: Arc::new(Semaphore::new(BACKLOG as usize)),
+        })
     }
 
-    async fn catch_up(&mut self) -> Result<()> {
-        let Some(behind) = &mut self.behind else { return Ok(()) };
-        let outcome = joined(behind.await);
-        self.behind = None;
-        outcome
+    async fn room_for(&self, batches: u32) -> Result<OwnedSemaphorePermit> {
+        let room = self.room.clone().acquire_many_owned(batches).await;
+        let room = room.map_err(|closed| Error::new(ErrorKind::Other, closed.to_string()));
+        self.behind.lock().failure.clone().map_or(room, Err)
     }
 
-    async fn start_batch(&mut self, work: impl Work) -> Result<()> {
-        self.catch_up().await?;
+    /// Does `work` on the staged file, with what waits to be written.
+    async fn with_batch(&mut self, work: impl Work) -> Result<()> {
         let (staged, batch) = (self.staged.clone(), std::mem::take(&mut self.batch));
-        self.behind = Some(tokio::task::spawn_blocking(move || {
+        briefly(move || {
             let mut staged = staged.lock();
             work(&mut staged, batch).map_err(failed(&staged.at))
-        }));
-        Ok(())
+        })
+        .await
     }
 
-    async fn with_batch(&mut self, work: impl Work) -> Result<()> {
-        self.start_batch(work).await?;
-        self.catch_up().await
+    async fn catch_up(&self) -> Result<()> {
+        self.room_for(BACKLOG).await.map(drop)
     }
 }
 
@@ -137,18 +187,27 @@ impl<F: FnOnce(&mut StagedFile, Batch) -> io::Result<()> + Send + 'static> Work 
 
 #[async_trait]
 impl Upload for LocalUpload {
-    async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        if !self.batch.push(bytes) {
-            return Ok(());
+    /// Batches are all of one size, so that the system can cache the file in large pages.
+    async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        while self.batch.push(bytes.split_to(bytes.len().min(BATCH_BYTES - self.batch.bytes))) {
+            let room = self.room_for(1).await?;
+            let mut backlog = self.behind.lock();
+            backlog.batches.push_back((std::mem::take(&mut self.batch), room));
+            if !std::mem::replace(&mut backlog.has_thread, true) {
+                let (backlog, staged) = (self.behind.clone(), self.staged.clone());
+                tokio::task::spawn_blocking(move || work_off(&backlog, &staged));
+            }
         }
-        self.start_batch(|staged, batch| staged.write(batch).map(drop)).await
+        Ok(())
     }
 
     async fn flush(&mut self) -> Result<()> {
+        self.catch_up().await?;
         self.with_batch(|staged, batch| staged.write(batch)?.sync_data()).await
     }
 
     async fn commit(&mut self) -> Result<()> {
+        self.catch_up().await?;
         self.with_batch(|staged, batch| {
             let must_sync = staged.replaces.is_some() || staged.options.is_durable;
             let file = staged.write(batch)?;

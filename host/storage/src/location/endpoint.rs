@@ -132,7 +132,9 @@ impl Endpoint {
             return Err(bad());
         }
         let host = match scheme.domain() {
-            Some(domain) if !host.is_empty() && !host.contains('.') => format!("{host}.{domain}"),
+            Some(domain) if !host.is_empty() && !host.contains(['.', ':']) => {
+                format!("{host}.{domain}")
+            }
             _ => host.to_owned(),
         };
         Ok(Self { scheme, container, host, port, s3_host: None })

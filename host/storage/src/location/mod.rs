@@ -241,6 +241,7 @@ mod tests {
             ("hdfs:///a/b/../c", "hdfs:///a/c"),
             ("hdfs:/a", "hdfs:///a"),
             ("hdfs://[::1]:9000/a", "hdfs://[::1]:9000/a"),
+            ("abfs://box@[::1]/a", "abfs://box@[::1]/a"),
             ("file://localhost/a", "file:///a"),
             ("file:///D:/p", "file:///D:/p"),
             ("file:///a b+?#%2e%2e;\\<世>", "file:///a b+?#%2e%2e;\\<世>"),

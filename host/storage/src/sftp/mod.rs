@@ -1,5 +1,6 @@
 //! SFTP, and SSH jump hosts.
 
+mod handles;
 mod session;
 mod ssh;
 mod transfer;
@@ -16,6 +17,8 @@ use self::session::{Opened, Session};
 pub use self::ssh::SshOptions;
 use self::transfer::{FileWriter, Reader};
 pub use self::tunnel::Tunnel;
+use crate::OrMissing;
+use crate::file_server::name_not_utf8;
 use crate::file_server::{FileServer, Protocol, Writer};
 use crate::{
     Attributes, Backend, Capabilities, Condition, Entry, EntryKind, EntryStream, Error, ErrorKind,
@@ -119,6 +122,14 @@ impl Protocol for Sftp {
         let pages = stream::try_unfold(Opened::new(session, at, handle), |folder| async move {
             let Opened { session, at, handle, .. } = &folder;
             let page = session.until_end(at, session.raw.readdir(handle)).await?;
+            // The library puts this mark for what is not UTF-8, which names no file.
+            for file in page.iter().flat_map(|page| &page.files) {
+                if file.filename.contains(char::REPLACEMENT_CHARACTER) {
+                    let named = at.child(&file.filename)?;
+                    let found = session.ask(at, session.raw.lstat(named.path())).await;
+                    found.or_missing()?.ok_or_else(|| name_not_utf8(at))?;
+                }
+            }
             Ok::<_, Error>(page.map(|page| (page.files, folder)))
         });
         let entries = |files: Vec<File>| {

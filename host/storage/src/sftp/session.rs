@@ -8,8 +8,9 @@ use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::client::{Config, RawSftpSession};
 use russh_sftp::protocol::StatusCode;
 
+use super::handles;
 use super::ssh::{self, Connection, SshOptions};
-use crate::file_server::lost;
+use crate::net::lost;
 use crate::{Error, ErrorKind, Location, Result};
 
 /// What every server must take in one read or write.
@@ -39,7 +40,7 @@ impl Session {
         // The library's time-out is for a whole request, however long the queue before it.
         let config = Config { request_timeout_secs: u32::MAX.into(), ..Config::default() };
         let mut session = Self {
-            raw: RawSftpSession::new_with_config(channel.into_stream(), config),
+            raw: RawSftpSession::new_with_config(handles::as_text(channel.into_stream()), config),
             chunk_bytes: USUAL_CHUNK as usize,
             extensions: Vec::new(),
             idle_timeout: options.idle_timeout,

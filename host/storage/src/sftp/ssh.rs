@@ -13,7 +13,7 @@ use russh::keys::{
 use russh::{Preferred, cipher};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::file_server::{dial, host_of, lost};
+use crate::net::{dial, host_of, lost};
 use crate::{Error, ErrorKind, Location, Result};
 
 /// What a server may send ahead on one channel.

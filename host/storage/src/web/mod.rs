@@ -12,6 +12,7 @@ use reqwest::{Method, Response, Url};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::backend::{refuse_hidden_climbs, refuse_line_breaks};
+use crate::http::xml::parse_xml;
 use crate::http::{
     Call, Http, HttpOptions, Repeat, Setback, base_url, download, parse_date, unexpected, with_path,
 };
@@ -159,6 +160,20 @@ impl Web {
         self.0.http.retrying(Repeat::Harmless, || self.follow(call.clone(), at)).await
     }
 
+    /// A WebDAV server may answer a GET of a folder with a page, as if it were a file.
+    async fn is_collection(&self, at: &Location) -> Result<bool> {
+        let method = Method::from_bytes(b"PROPFIND").map_err(|_| unexpected(at, "method"))?;
+        match self.send(self.call(method, at).header("depth", "0")?, at).await {
+            Ok(response) if response.status() == 207 => {
+                let reply = self.0.http.read(response, at).await?;
+                let is_mark = |node: roxmltree::Node| node.has_tag_name(("DAV:", "collection"));
+                Ok(parse_xml(&reply, at)?.descendants().any(is_mark))
+            }
+            Err(error) if error.kind == ErrorKind::Unavailable => Err(error),
+            _ => Ok(false),
+        }
+    }
+
     /// By GET, since a signed URL is good for one method only.
     async fn look_up(&self, at: &Location) -> Result<WebFile> {
         let response =
@@ -248,7 +263,7 @@ impl Backend for Web {
 
     /// On a folder, DELETE would remove all in it, unseen.
     async fn delete(&self, at: &Location, _: bool) -> Result<()> {
-        if self.status(at).await?.kind == EntryKind::Directory {
+        if self.status(at).await?.kind == EntryKind::Directory || self.is_collection(at).await? {
             return Err(unsupported(at, "deleting a folder"));
         }
         self.send(self.call(Method::DELETE, at), at).await.map(drop)

@@ -184,7 +184,16 @@ impl Client {
             return Ok(response);
         }
         let second = self.second_step(&first, &response, &request.at)?;
-        self.checked(self.http.send(second, &request.at).await?, &request.at).await
+        self.last_reply(self.http.send(second, &request.at).await?, &request.at).await
+    }
+
+    /// The reply to a second step. A further redirect means that nothing was done.
+    pub async fn last_reply(&self, response: Response, at: &Location) -> Result<Response, Setback> {
+        if response.status().is_redirection() {
+            let error = Error::new(ErrorKind::Other, format!("{at}: the server redirects twice"));
+            return Err(error.fix("Name the NameNode or the gateway itself.").into());
+        }
+        self.checked(response, at).await
     }
 
     /// Where to send the data of a `CREATE` or an `APPEND`.

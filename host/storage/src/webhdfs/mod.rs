@@ -235,7 +235,11 @@ impl Backend for WebHdfs {
                 Request::new(Method::GET, "GETSERVERDEFAULTS", &self.0.root),
                 "/FsServerDefaults/trashInterval",
             );
-            Ok::<_, Error>(minutes.await?.is_some_and(|minutes| minutes > 0))
+            minutes.await?.map(|minutes| minutes > 0).ok_or_else(|| {
+                let message = format!("{at}: the server does not say whether it has a trash");
+                Error::new(ErrorKind::Unsupported, message)
+                    .fix("Set fs.trash.interval on the client, or skip-trash to delete for good.")
+            })
         };
         if self.client().is_adl || !*self.0.has_trash.get_or_try_init(ask_server).await? {
             return Ok(None);

@@ -8,6 +8,7 @@ use reqwest::Method;
 use super::replies::Boolean;
 use super::{Request, WebHdfs};
 use crate::http::Repeat;
+use crate::staging::aside_in_doubt;
 use crate::{Backend, Condition, EntryKind, Error, ErrorKind, Location, OrMissing, Result};
 
 pub(super) async fn rename(
@@ -71,8 +72,13 @@ async fn request(
 /// The old file steps aside until the new one has its name, under a name that no sweep removes.
 async fn replace_in_steps(hdfs: &WebHdfs, from: &Location, to: &Location) -> Result<()> {
     let aside = to.sibling(&format!(".replaced-{}", uuid::Uuid::new_v4().simple()))?;
-    if !request(hdfs, to, &aside, Condition::IfAbsent).await? {
-        return Err(Error::busy(to));
+    match request(hdfs, to, &aside, Condition::IfAbsent).await {
+        Ok(true) => {}
+        Ok(false) => return Err(Error::busy(to)),
+        Err(error) if error.kind == ErrorKind::Unavailable => {
+            return Err(aside_in_doubt(to, &aside, &error));
+        }
+        Err(error) => return Err(error),
     }
     let renamed = request(hdfs, from, to, Condition::IfAbsent).await;
     if renamed == Ok(true) {

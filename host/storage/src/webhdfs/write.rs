@@ -90,7 +90,7 @@ impl Writer {
             let client = hdfs.client();
             let response =
                 client.http.stream(call, Some(Body::wrap_stream(body)), &request.at).await?;
-            Ok(client.checked(response, &request.at).await.map(drop)?)
+            Ok(client.last_reply(response, &request.at).await.map(drop)?)
         });
         self.stream = Some(Stream { chunks, reply: AbortOnDropHandle::new(reply) });
         Ok(())

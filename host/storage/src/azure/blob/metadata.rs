@@ -68,7 +68,13 @@ impl Metadata {
             permissions: mode.map_or(old.permissions, spell_mode),
         };
         self.0.remove(PERMISSION_KEYS[1]);
-        self.0.insert(PERMISSION_KEYS[0].into(), serde_json::to_string(&new).unwrap_or_default());
+        // Azure takes only ASCII in metadata.
+        let escape = |unit: u16| match u8::try_from(unit) {
+            Ok(byte @ ..127) => char::from(byte).to_string(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        let json = serde_json::to_string(&new).unwrap_or_default();
+        self.0.insert(PERMISSION_KEYS[0].into(), json.encode_utf16().map(escape).collect());
         self
     }
 
@@ -112,6 +118,7 @@ pub(super) struct Properties {
     pub metadata: Metadata,
     /// `BlockBlob`, `AppendBlob` or `PageBlob`.
     pub blob_type: String,
+    pub has_tags: bool,
     content: Vec<(&'static str, String)>,
 }
 
@@ -131,6 +138,7 @@ impl Properties {
             etag: reply.header("etag").unwrap_or_default().into(),
             metadata,
             blob_type: reply.header("x-ms-blob-type").unwrap_or_default().into(),
+            has_tags: reply.header("x-ms-tag-count").is_some_and(|count| count != "0"),
             content: CONTENT_HEADERS
                 .iter()
                 .filter_map(|name| Some((*name, reply.header(name)?.into())))

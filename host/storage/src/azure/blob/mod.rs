@@ -15,9 +15,10 @@ use self::metadata::{Metadata, Properties};
 use super::AzureFile;
 use super::client::{Client, conditional};
 use crate::folders::KnownFolders;
+use crate::http::xml::tags;
 use crate::http::{Call, Repeat, with_path};
 use crate::{
-    Appender, Attributes, Backend, Capabilities, Condition, EntryKind, EntryStream, Error,
+    Appender, Attributes, Backend, Capabilities, Condition, Entry, EntryKind, EntryStream, Error,
     ErrorKind, FileReader, Location, Login, Mode, OrMissing, Result, Status, Upload, UploadOptions,
     unsupported,
 };
@@ -135,10 +136,19 @@ impl Blobs {
         }
     }
 
+    /// A copy or a commit drops a blob's tags unless it sends them again.
+    async fn with_tags_of(&self, at: &Location, found: &Properties, call: Call) -> Result<Call> {
+        if !found.has_tags {
+            return Ok(call);
+        }
+        let asking = self.call(Method::GET, at).query("comp", "tags");
+        call.header("x-ms-tags", tags(&self.0.client.ask(asking, at, Repeat::Harmless).await?, at)?)
+    }
+
     async fn copy_version(
         &self,
         from: &Location,
-        etag: &str,
+        found: &Properties,
         to: &Location,
         condition: Condition,
         metadata: Metadata,
@@ -147,7 +157,8 @@ impl Blobs {
         let call = self
             .call(Method::PUT, to)
             .header("x-ms-copy-source", source)?
-            .header("x-ms-source-if-match", etag)?;
+            .header("x-ms-source-if-match", &found.etag)?;
+        let call = self.with_tags_of(from, found, call).await?;
         self.commit(conditional(call, condition)?, to, metadata).await.map(drop)
     }
 
@@ -245,14 +256,8 @@ impl Backend for Blobs {
         if source.blob_type != "BlockBlob" {
             return Err(unsupported(from, "copying this type of blob"));
         }
-        self.copy_version(
-            from,
-            &source.etag,
-            to,
-            options.condition,
-            self.prepare(to, options).await?,
-        )
-        .await
+        self.copy_version(from, &source, to, options.condition, self.prepare(to, options).await?)
+            .await
     }
 
     async fn make_directory(&self, at: &Location, mode: Mode) -> Result<()> {
@@ -286,7 +291,7 @@ impl Backend for Blobs {
             }
         })?;
         self.prepare(to, &UploadOptions { condition, ..UploadOptions::default() }).await?;
-        self.copy_version(from, &source.etag, to, condition, source.metadata).await?;
+        self.copy_version(from, &source, to, condition, source.metadata.clone()).await?;
         let delete = self.call(Method::DELETE, from).header("if-match", &source.etag)?;
         self.0.client.ask(delete, from, Repeat::Harmless).await.or_missing().map(drop)
     }
@@ -294,10 +299,11 @@ impl Backend for Blobs {
     async fn delete(&self, at: &Location, recursive: bool) -> Result<()> {
         if self.status(at).await?.kind == EntryKind::Directory {
             self.0.folders.forget_all();
+            let is_content = |blob: &Entry| !blob.name.is_empty() || blob.status.length > 0;
             let mut marker = None;
             loop {
                 let page = self.page(at, false, None, marker.as_deref()).await?;
-                if !recursive && page.blobs.iter().any(|blob| !blob.name.is_empty()) {
+                if !recursive && page.blobs.iter().any(is_content) {
                     return Err(Error::not_empty(at));
                 }
                 let deletes: Vec<_> =

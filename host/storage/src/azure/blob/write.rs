@@ -23,9 +23,9 @@ const MOST_KEPT_BLOCKS: usize = 40_000;
 const ID_BYTES: usize = 24;
 const APPEND_BLOCK_BYTES: usize = 4 << 20;
 
-/// 8 MiB up to 78 GiB, then twice as much for each 5,000 blocks: about 19 TiB in all.
+/// 4 MiB at first, and twice as much for each 5,000 blocks: about 19 TiB in all.
 fn block_size(blocks_so_far: usize) -> usize {
-    PART_BYTES << (blocks_so_far / 5000).saturating_sub(1).min(8)
+    (PART_BYTES / 2) << (blocks_so_far / 5000).min(9)
 }
 
 struct Block {
@@ -109,6 +109,11 @@ impl Blocks {
         self.staged += 1;
         self.in_flight
             .start(&self.blobs.0.client.http, parallel, async move {
+                // TLS guards the bytes on their way. Without it, their digest has to.
+                let call = match call.url.scheme() {
+                    "https" => call,
+                    _ => crate::local::blocking(|| call.with_digest()).await?,
+                };
                 client.ask(call, &at, Repeat::Harmless).await.map(drop)
             })
             .await
@@ -144,7 +149,11 @@ impl Blocks {
     /// The request that makes the blocks the blob's content.
     async fn list(&mut self) -> Result<Call> {
         self.flush().await?;
-        let list: String = self.ids.iter().map(|id| format!("<Latest>{id}</Latest>")).collect();
+        // For a kept block, `Latest` would prefer one that another tool staged under the same id.
+        let (kept, staged) = self.ids.split_at(self.ids.len() - self.staged);
+        let kept = kept.iter().map(|id| format!("<Committed>{id}</Committed>"));
+        let list: String =
+            kept.chain(staged.iter().map(|id| format!("<Latest>{id}</Latest>"))).collect();
         let body =
             format!(r#"<?xml version="1.0" encoding="utf-8"?><BlockList>{list}</BlockList>"#);
         Ok(self
@@ -280,6 +289,7 @@ impl Appender for BlockAppender {
                 .found
                 .add_content_headers_to(self.blocks.list().await?)?
                 .header("if-match", &self.found.etag)?;
+            let call = self.blocks.blobs.with_tags_of(&self.blocks.at, &self.found, call).await?;
             self.found.etag = self
                 .blocks
                 .blobs
@@ -344,7 +354,7 @@ mod tests {
     fn fifty_thousand_blocks_hold_terabytes() {
         assert_eq!(
             (block_size(0), block_size(9999), block_size(10_000)),
-            (8 << 20, 8 << 20, 16 << 20)
+            (4 << 20, 8 << 20, 16 << 20)
         );
         assert!(block_size(49_999) <= 4000 << 20);
         assert!((0..50_000).map(block_size).sum::<usize>() > 19 << 40);

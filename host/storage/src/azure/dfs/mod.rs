@@ -221,11 +221,12 @@ impl Backend for DataLake {
     }
 
     async fn delete(&self, at: &Location, recursive: bool) -> Result<()> {
-        self.to_the_end(
-            self.0.call(Method::DELETE, at).query("recursive", recursive.to_string()),
-            at,
-        )
-        .await
+        let mut call = self.0.call(Method::DELETE, at).query("recursive", recursive.to_string());
+        // With a token each entry's ACL is checked, which for a large tree outlasts one request.
+        if recursive && self.0.uses_tokens() {
+            call = call.query("paginated", "true");
+        }
+        self.to_the_end(call, at).await
     }
 
     async fn set_attributes(&self, at: &Location, attributes: &Attributes) -> Result<()> {
