@@ -83,7 +83,8 @@
       header = parse(json);
     },
     compile(source) {
-      const body = source.replace(/[\s;]+$/, "");
+      let body = source.trimEnd();
+      while (body.endsWith(";")) body = body.slice(0, -1).trimEnd();
       const build = new Function("scope", `with (scope) return () => { "use strict"; return (\n${body}\n); };`);
       compiled.push({ source, run: build(scope) });
     },

@@ -221,6 +221,51 @@ mod tests {
     }
 
     #[test]
+    fn any_date_is_read_rightly_or_refused_as_ambiguous() {
+        let mut runner = proptest::test_runner::TestRunner::deterministic();
+        let outcome = runner.run(&(0..40_000), |days| {
+            let date = jiff::civil::date(1970, 1, 1) + Span::new().days(days);
+            let has_two_readings = date.day() <= 12 && date.day() != date.month();
+            let plain = ["%Y%m%d", "%F", "%Y/%-m/%-d", "%Y.%m.%d", "%-d %b %Y", "%B %-d, %Y"];
+            for format in
+                plain.into_iter().chain(["%d/%m/%Y", "%m/%d/%Y", "%-d.%-m.%Y", "%d-%m-%Y"])
+            {
+                let text = date.strftime(format).to_string();
+                match has_two_readings && !plain.contains(&format) {
+                    true => assert!(read(&text).unwrap_err().contains("ambiguous"), "{text}"),
+                    false => assert_eq!(read(&text), Ok(format!("Local({date}T00:00:00)"))),
+                }
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+
+    #[test]
+    fn any_instant_parts_the_files_into_before_and_since() {
+        let mut runner = proptest::test_runner::TestRunner::deterministic();
+        let outcome = runner.run(&(-3..3_i64, -3..3_i64), |(instant, time)| {
+            let status = Status {
+                kind: howdah_sdk::storage::EntryKind::File,
+                length: 0,
+                mode: None,
+                owner: None,
+                group: None,
+                modified: Some(time),
+                accessed: None,
+                created: None,
+                replication: None,
+                block_size: None,
+            };
+            let has = |period: Period| period.includes("f", &status).unwrap();
+            assert_eq!(has(Period { before: Some(instant), ..Period::default() }), time < instant);
+            assert_eq!(has(Period { since: Some(instant), ..Period::default() }), time >= instant);
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+
+    #[test]
     fn what_has_two_readings_is_refused() {
         for text in ["01/02/2026", "1.2.2026", "3m", "3M"] {
             assert!(read(text).unwrap_err().contains("ambiguous"), "{text}");

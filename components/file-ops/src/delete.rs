@@ -3,7 +3,7 @@
 use howdah_sdk::files::{self, Entries};
 use howdah_sdk::messages::{self, Message};
 use howdah_sdk::storage::{self, EntryKind};
-use howdah_sdk::{Error, ErrorKind, Result};
+use howdah_sdk::{Error, ErrorKind, Result, Verb, job};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -69,6 +69,7 @@ impl Settings {
                 None,
             );
         }
+        storage::probe(&access.place(url), Verb::Delete, false)?;
         let is_folder = storage::get_status(&access.place(url))?.kind == EntryKind::Directory;
         if is_folder && !is_recursive && Entries::open(access, url)?.read()?.is_some() {
             return Err(Error::invalid(
@@ -90,6 +91,8 @@ impl Settings {
             status if status.kind != EntryKind::Directory => consider(url, &status),
             // What was just moved to the trash must not be met there again and deleted for good.
             _ => files::walk(access, url, &mut |found| {
+                let is_folder = found.status.kind == EntryKind::Directory;
+                job::count("folders-not-entered", u64::from(is_folder && !self.force));
                 consider(found.url, found.status)
                     .map(|()| self.force && files::base_name(found.url) != ".Trash")
             }),

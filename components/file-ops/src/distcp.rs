@@ -62,9 +62,12 @@ pub struct Settings {
     #[serde(default)]
     skip_crc_check: bool,
     /// Deletes what the sources lack, into the trash where there is one. Nothing is deleted if
-    /// the sources have no files (unless `allow-empty`) or could not be listed in full.
+    /// a source has no files (unless `allow-empty`) or could not be listed in full.
     #[serde(default)]
     delete: bool,
+    /// Has `delete` delete for good, even where the cluster has a trash.
+    #[serde(default)]
+    skip_trash: bool,
     /// If more files than this would be deleted, none is, and the step fails.
     max_delete: Option<u64>,
     /// Regular expressions. A source whose whole URL matches one is neither copied nor deleted.
@@ -146,6 +149,7 @@ impl Settings {
                 UpdateType::Overwrite => OnExisting::Overwrite,
                 UpdateType::Skip => OnExisting::Skip,
             },
+            skips_trash: self.skip_trash,
             preserve: self.preserve.clone(),
             bytes_per_second: (self.bandwidth > 0.0).then_some(self.bandwidth * 1024.0 * 1024.0),
             ignores_failures: self.ignore_failures,

@@ -10,7 +10,10 @@ use serde_json::json;
 
 use crate::copy::shell_layout;
 use crate::paths::{Lookup, OneOrMany, source_status};
-use crate::transfer::{Layout, OnExisting, Preserve, Report, Rules, Transfer, needed_for};
+use crate::transfer::{
+    Layout, OnExisting, Preserve, Report, Rules, Transfer, name_clash, needed_for,
+    refuse_into_itself,
+};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Settings {
@@ -60,10 +63,7 @@ fn move_all(message: &Message, settings: &Settings) -> Result<()> {
     if let Some([(_, one), (_, other)]) =
         names.array_windows().find(|[one, other]| one.0 == other.0)
     {
-        return Err(Error::invalid(
-            format!("{one} and {other} would both become {}", target_of(one)),
-            "Move them to different folders.",
-        ));
+        return Err(name_clash(one, other, &target_of(one)));
     }
     sources.iter().try_for_each(|url| {
         let target = target_of(url);
@@ -76,12 +76,7 @@ fn move_all(message: &Message, settings: &Settings) -> Result<()> {
 fn move_one(settings: &Settings, url: &str, target: &str) -> Result<()> {
     let access = &settings.lookup.access;
     let (from, to) = (access.place(url), access.place(target));
-    if storage::contains(&from, &to)? {
-        return Err(Error::invalid(
-            format!("{url} cannot be copied or moved onto or into itself"),
-            "Choose a destination outside it.",
-        ));
-    }
+    refuse_into_itself(&from, &to)?;
     if storage::get_kind(&to)? == Some(EntryKind::Directory) {
         return Err(Error::new(
             ErrorKind::AlreadyExists,

@@ -43,7 +43,7 @@ impl TryFrom<String> for Filter {
     fn try_from(text: String) -> Result<Self, String> {
         let is_negated = text.starts_with('!');
         let tokens = parse(&mut text[usize::from(is_negated)..].chars().peekable(), false)
-            .map_err(|fault| format!("the pattern `{text}` has {fault}"))?;
+            .map_err(|fault| format!("there is {fault} in the pattern `{text}`"))?;
         Ok(Self { text, tokens, is_negated })
     }
 }
@@ -241,6 +241,10 @@ impl Matcher {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
+    use proptest::test_runner::TestRunner;
+
     use super::*;
 
     fn filter(pattern: &str) -> Filter {
@@ -314,6 +318,42 @@ mod tests {
         ] {
             assert_eq!(filter(pattern).may_match_within(folder), is_worth, "{pattern} {folder}");
         }
+    }
+
+    #[test]
+    fn any_pattern_matches_as_its_regular_expression_and_hides_no_match() {
+        let pieces = proptest::sample::select(vec![
+            ("a", "a"),
+            ("é", "é"),
+            ("/", "/"),
+            (r"\*", r"\*"),
+            ("?", "[^/]"),
+            ("b*", "b[^/]*"),
+            ("{*}", "[^/]*"),
+            ("{**}", ".*"),
+            ("**a", ".*a"),
+            ("[a-b]", "[a-b]"),
+            ("[!a]", "[^a/]"),
+            ("{a,b/*,}", "(a|b/[^/]*|)"),
+        ]);
+        let paths = proptest::collection::vec("[abé*]{1,2}(/[abé]{1,2}){0,2}", 50);
+        let (cases, matched) = ((proptest::collection::vec(pieces, 1..5), paths), Cell::new(0));
+        let outcome = TestRunner::deterministic().run(&cases, |(pieces, paths)| {
+            let (pattern, expression): (String, String) = pieces.into_iter().unzip();
+            proptest::prop_assume!(!pattern.contains("b***"));
+            let expression = regex_lite::Regex::new(&format!("^{expression}$")).unwrap();
+            let (plain, turned) = (filter(&pattern), filter(&format!("!{pattern}")));
+            for path in paths {
+                let is_match = expression.is_match(&path);
+                assert_eq!((plain.matches(&path), turned.matches(&path)), (is_match, !is_match));
+                let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+                assert!(!is_match || folders.all(|folder| plain.may_match_within(folder)));
+                matched.set(matched.get() + u32::from(is_match));
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+        assert!(matched.get() > 300, "only {} paths matched", matched.get());
     }
 
     #[test]

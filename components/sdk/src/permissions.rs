@@ -205,6 +205,37 @@ mod tests {
     }
 
     #[test]
+    fn any_mode_is_the_same_in_every_form_whatever_it_replaces() {
+        let cases = (0..0o1000_u16, 0..0o1000_u16, proptest::bool::ANY);
+        let mut runner = proptest::test_runner::TestRunner::deterministic();
+        let outcome = runner.run(&cases, |(mode, before, is_folder)| {
+            let spell = |words: [&'static str; 3], unset| {
+                let word = |shift: usize, index: usize| match mode >> shift & (4 >> index) {
+                    0 => unset,
+                    _ => words[index],
+                };
+                [6, 3, 0].map(|shift| [0, 1, 2].map(|index| word(shift, index)))
+            };
+            let [u, g, o] = spell(["r", "w", "x"], "").map(|letters| letters.concat());
+            let [owner, group, others] =
+                spell(["read", "write", "execute"], "none").map(|rights| rights.join("+"));
+            for typed in [
+                json!(format!("{mode:03o}")),
+                json!(format!("{mode:o}").parse::<u32>().unwrap()),
+                json!(spell(["r", "w", "x"], "-").concat().concat()),
+                json!(format!("u={u},g={g},o={o}")),
+                json!(format!("a-rwx,u+{u},g+{g},o+{o}")),
+                json!({"owner": owner, "group": group, "others": others}),
+            ] {
+                let found = parse(typed.clone()).unwrap().applied_to(before, is_folder);
+                assert_eq!(found, mode, "{typed}");
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+
+    #[test]
     fn folders_and_changes() {
         let mode = |typed, from, is_folder| parse(typed).unwrap().applied_to(from, is_folder);
         assert_eq!(parse(json!({"group": "read+execute"})).unwrap().for_folder(), 0o750);

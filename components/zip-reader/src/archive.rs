@@ -24,6 +24,8 @@ pub struct Member {
     pub name: String,
     #[serde(skip)]
     pub modified: Option<i64>,
+    #[serde(skip)]
+    pub mode: Option<u16>,
     pub layout: Layout,
     /// Where its data must have ended, because something else starts.
     pub limit: u64,
@@ -113,6 +115,7 @@ impl Selection {
             Ok(name) => self.members.push(Member {
                 name,
                 modified: entry.modified,
+                mode: entry.mode,
                 layout: entry.layout,
                 limit: 0,
             }),

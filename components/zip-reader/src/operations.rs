@@ -81,6 +81,8 @@ struct Header<'a> {
     content_length: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_modified: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    permission: Option<String>,
 }
 
 fn header<'a>(archive: &'a Archive, member: &'a Member) -> Header<'a> {
@@ -90,6 +92,8 @@ fn header<'a>(archive: &'a Archive, member: &'a Member) -> Header<'a> {
         archive: &archive.url,
         content_length: member.layout.length,
         last_modified: modified.map(|time| time.to_string()),
+        // Whoever unpacks it must be able to read it, and to unpack it again.
+        permission: member.mode.map(|mode| format!("{:03o}", mode | 0o600)),
     }
 }
 

@@ -23,7 +23,7 @@ struct Deflating {
 }
 
 pub struct Archive<'a> {
-    upload: &'a mut Upload,
+    pub upload: &'a mut Upload,
     level: u32,
     /// Where the next record goes, as the archive's own offsets count.
     offset: u64,

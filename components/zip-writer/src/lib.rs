@@ -95,11 +95,11 @@ fn pack(url: &str, mut next: Option<Message>, settings: &Settings) -> Result<(Ou
     // Keeps a second writer from adding to the same old archive, where the store can.
     let held = old.as_ref().map(|_| Appender::open(&at)).transpose()?;
     let replace = if old.is_some() { Condition::Replace } else { Condition::ReplaceOthers };
-    let (outcome, bytes) = action.upload(
-        &at,
-        replace,
-        NewMode::choose(settings.destination.mode(), None),
-        |upload| {
+    // Unless it is given a mode, the archive is no more open than any file in it.
+    let ceiling_of = |message: &Message| message.permission().map(|mode| mode | 0o711);
+    let (mode, mut ceiling) = (settings.destination.mode(), next.as_ref().and_then(ceiling_of));
+    let (outcome, bytes) =
+        action.upload(&at, replace, NewMode::choose(mode, ceiling), |upload| {
             let base_directory = settings.base_directory.as_deref().unwrap_or_default();
             let mut archive = Archive::start(upload, old.as_ref(), settings.level)
                 .map_err(|error| error.within(url))?;
@@ -108,7 +108,16 @@ fn pack(url: &str, mut next: Option<Message>, settings: &Settings) -> Result<(Ou
                     match message.text("content-location") {
                         // The archive lies in a folder that is being packed.
                         Some(source) if source == url => Ticket::done(message.ticket),
-                        _ => archive.add(message, base_directory)?,
+                        _ => {
+                            let before = ceiling.unwrap_or(0o777);
+                            let now = before & ceiling_of(&message).unwrap_or(0o777);
+                            // Only who may read matters, and few files differ in that.
+                            if mode.is_none() && (before ^ now) & 0o044 != 0 {
+                                archive.upload.narrow(now)?;
+                                ceiling = Some(now);
+                            }
+                            archive.add(message, base_directory)?;
+                        }
                     }
                     next = messages::next()?;
                 }
@@ -129,8 +138,7 @@ fn pack(url: &str, mut next: Option<Message>, settings: &Settings) -> Result<(Ou
                 }
                 _ => Ok(()),
             }
-        },
-    )?;
+        })?;
     Ok((if old.is_some() { Outcome::Appended } else { outcome }, bytes))
 }
 

@@ -1,13 +1,28 @@
 //! The WebAssembly components that ship with Howdah, built from `components/` by
 //! `./dev components`. They are stored here so that building Howdah needs no wasm target.
 
+/// A built component.
+#[derive(Clone, Copy)]
+pub struct Component {
+    /// Its bytes.
+    pub wasm: &'static [u8],
+    /// Their SHA-256, in hexadecimal.
+    pub sha256: &'static str,
+}
+
+macro_rules! component {
+    ($file:literal) => {
+        Component { wasm: include_bytes!(concat!("../wasm/", $file)), sha256: env!($file) }
+    };
+}
+
 /// The bundled plugins, by name.
-pub const PLUGINS: [(&str, &[u8]); 4] = [
-    ("file-ops", include_bytes!("../wasm/file-ops.wasm")),
-    ("writer", include_bytes!("../wasm/writer.wasm")),
-    ("zip-reader", include_bytes!("../wasm/zip-reader.wasm")),
-    ("zip-writer", include_bytes!("../wasm/zip-writer.wasm")),
+pub static PLUGINS: [(&str, Component); 4] = [
+    ("file-ops", component!("file-ops.wasm")),
+    ("writer", component!("writer.wasm")),
+    ("zip-reader", component!("zip-reader.wasm")),
+    ("zip-writer", component!("zip-writer.wasm")),
 ];
 
 /// The JavaScript engine behind expressions.
-pub const EXPRESSION: &[u8] = include_bytes!("../wasm/expression.wasm");
+pub static EXPRESSION: Component = component!("expression.wasm");

@@ -14,10 +14,12 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser};
 use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::prelude::*;
 
 use crate::commands::Command;
 use crate::failure::Failure;
+use crate::print::printable;
 
 /// Moves files into, out of and within Hadoop and cloud storage, with no JVM.
 #[derive(Parser)]
@@ -61,11 +63,16 @@ fn run() -> u8 {
             {
                 return Failure::from(&error).report(true);
             }
+            // clap would quote the argument as it is.
+            Err(error) if error.use_stderr() && std::env::args_os().any(steers_terminal) => {
+                return Failure::from(&error).report(false);
+            }
             Err(error) => error.exit(),
         };
     // Only Howdah's own: at debug level its libraries log keys and tokens.
     let own = Targets::new().with_target("howdah", options.log_level);
     let log = tracing_subscriber::fmt::layer()
+        .fmt_fields(debug_fn(|line, _, value| line.write_str(&printable(&format!("{value:?}")))))
         .without_time()
         .with_target(false)
         .with_writer(std::io::stderr);
@@ -89,6 +96,11 @@ fn run() -> u8 {
         Err(error) => Err(howdah_runtime::Error::io(&error, "cannot start threads").into()),
     };
     outcome.map_or_else(|failure| failure.report(is_json), |()| 0)
+}
+
+fn steers_terminal(argument: std::ffi::OsString) -> bool {
+    let text = argument.to_string_lossy();
+    printable(&text) != text
 }
 
 /// A job holds a few hundred files at once, which is more than some systems allow at first.

@@ -11,8 +11,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::table::Table;
 
-/// Chunks on their way to the writing thread.
-const QUEUE_LENGTH: usize = 16;
+/// Batches of chunks on their way to the writing thread.
+const QUEUE_LENGTH: usize = 4;
 
 /// Prints a line on standard error. If that is closed, there is nobody left to tell.
 pub fn complain(line: &str) {
@@ -21,9 +21,11 @@ pub fn complain(line: &str) {
 
 /// Text with its control characters spelt out, so that a file name cannot steer a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_unsafe) {
+    let is_unsafe = |c: char| {
+        let turns = matches!(c, '\u{61C}' | '\u{200E}' | '\u{200F}' | '\u{2066}'..='\u{2069}');
+        c.is_control() || turns || ('\u{2028}'..='\u{202E}').contains(&c)
+    };
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(is_unsafe) {
         return text.into();
     }
     text.chars()
@@ -40,11 +42,20 @@ pub fn field<'a>(header: &'a Header, name: &str) -> Cow<'a, str> {
     }
 }
 
-/// How a command shows a message that has no body to a person. `None` shows nothing.
-pub type Format = Box<dyn FnMut(&Header) -> Option<String> + Send>;
+/// How a command shows a message that has no body to a person, given its header as JSON. `None`
+/// shows nothing.
+pub type Format = Box<dyn FnMut(&str) -> Option<String> + Send>;
+
+/// A format that takes the header parsed.
+pub fn by_fields(mut show: impl FnMut(&Header) -> Option<String> + Send + 'static) -> Format {
+    Box::new(move |json| match serde_json::from_str(json) {
+        Ok(header) => show(&header),
+        Err(_) => Some(printable(json).into()),
+    })
+}
 
 pub fn json_lines() -> Format {
-    Box::new(|header| serde_json::to_string(header).ok())
+    by_fields(|header| serde_json::to_string(header).ok())
 }
 
 /// Standard output, written on a thread of its own and flushed whenever nothing more is waiting.
@@ -52,7 +63,7 @@ pub struct Printer {
     format: Format,
     prints_bodies: bool,
     table: Option<Table>,
-    sender: Option<mpsc::Sender<Bytes>>,
+    sender: Option<mpsc::Sender<Vec<Bytes>>>,
     ended: Option<oneshot::Receiver<io::Result<()>>>,
     /// Whether the reader went away, as `head` does.
     pub is_unread: bool,
@@ -70,15 +81,15 @@ impl Printer {
 
     pub async fn line(&mut self, line: String) -> Result<()> {
         match self.table.as_mut() {
-            None => self.put((line + "\n").into()).await,
+            None => self.put(vec![(line + "\n").into()]).await,
             Some(table) => match table.add(line) {
-                Some(page) => self.put(page.into()).await,
+                Some(page) => self.put(vec![page.into()]).await,
                 None => Ok(()),
             },
         }
     }
 
-    async fn put(&mut self, bytes: Bytes) -> Result<()> {
+    async fn put(&mut self, bytes: Vec<Bytes>) -> Result<()> {
         let sender = self.sender.get_or_insert_with(|| {
             let ((sender, receiver), (report, ended)) =
                 (mpsc::channel(QUEUE_LENGTH), oneshot::channel());
@@ -100,14 +111,14 @@ impl Printer {
     }
 }
 
-fn write_all(mut chunks: mpsc::Receiver<Bytes>) -> io::Result<()> {
+fn write_all(mut chunks: mpsc::Receiver<Vec<Bytes>>) -> io::Result<()> {
     // Not `Stdout` itself, which would search every chunk for line breaks.
     let mut out = BufWriter::with_capacity(
         32 * 1024,
         std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?),
     );
-    while let Some(chunk) = chunks.blocking_recv() {
-        out.write_all(&chunk)?;
+    while let Some(batch) = chunks.blocking_recv() {
+        batch.iter().try_for_each(|chunk| out.write_all(chunk))?;
         if chunks.is_empty() {
             out.flush()?;
         }
@@ -118,17 +129,21 @@ fn write_all(mut chunks: mpsc::Receiver<Bytes>) -> io::Result<()> {
 #[async_trait]
 impl Output for Printer {
     async fn message(&mut self, header: Header, body: Option<Source>) -> Result<()> {
+        self.message_as_json(&serde_json::Value::from(header).to_string(), body).await
+    }
+
+    async fn message_as_json(&mut self, header: &str, body: Option<Source>) -> Result<()> {
         if let Some(mut body) = body {
-            while let Some(chunk) = body.next_chunk().await? {
+            while let Some(chunks) = Some(body.next_chunks().await?).filter(|c| !c.is_empty()) {
                 if self.prints_bodies {
-                    self.put(chunk).await?;
+                    self.put(chunks).await?;
                 }
             }
             if self.prints_bodies {
                 return Ok(());
             }
         }
-        match (self.format)(&header) {
+        match (self.format)(header) {
             Some(line) => self.line(line).await,
             None => Ok(()),
         }
@@ -136,7 +151,7 @@ impl Output for Printer {
 
     async fn end(&mut self) -> Result<()> {
         if let Some(mut table) = self.table.take() {
-            self.put(table.take_page().into()).await?;
+            self.put(vec![table.take_page().into()]).await?;
         }
         self.close().await
     }

@@ -1,7 +1,5 @@
 //! Aligned columns for a listing of any length.
 
-use std::fmt::Write;
-
 /// Rows that are aligned together. Later rows can only widen a column.
 const PAGE: usize = 1000;
 
@@ -20,7 +18,7 @@ impl Table {
 
     /// Answers a page once it is full.
     pub fn add(&mut self, row: String) -> Option<String> {
-        for (width, cell) in self.widths.iter_mut().zip(row.split('\t')) {
+        for (width, cell) in self.widths.iter_mut().zip(cells(&row)) {
             *width = cell.chars().count().max(*width);
         }
         self.rows.push(row);
@@ -31,15 +29,23 @@ impl Table {
         let mut page = String::new();
         for row in self.rows.drain(..) {
             let mut columns = self.alignment.chars().zip(&self.widths);
-            for cell in row.split('\t') {
-                // Writing to a string cannot fail.
-                let _ = match columns.next() {
-                    Some(('>', width)) => write!(page, "{cell:>width$}  "),
-                    Some((_, width)) => write!(page, "{cell:<width$}  "),
-                    None => writeln!(page, "{cell}"),
+            for cell in cells(&row) {
+                let Some((alignment, width)) = columns.next() else {
+                    page.extend([cell, "\n"]);
+                    continue;
                 };
+                let padding = width - cell.chars().count();
+                let before = if alignment == '>' { padding } else { 0 };
+                page.extend(std::iter::repeat_n(' ', before));
+                page.push_str(cell);
+                page.extend(std::iter::repeat_n(' ', padding - before + 2));
             }
         }
         page
     }
+}
+
+/// For cells this short, a test of each character beats a search.
+fn cells(row: &str) -> impl Iterator<Item = &str> {
+    row.split(['\t'])
 }

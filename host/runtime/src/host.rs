@@ -34,6 +34,9 @@ pub(crate) struct Shared {
 impl Host {
     /// Checks a configuration. Plugins are loaded, and stores connected, when first used.
     pub fn new(config: Config) -> Result<Self> {
+        // glibc gives large buffers back to the system, and pays page faults for the next, until it
+        // has once freed a larger one. That is half the time of some transfers.
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
         Self::after(None, config)
     }
 

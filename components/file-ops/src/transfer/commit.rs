@@ -149,7 +149,7 @@ impl Commit {
 
     fn delete(&mut self, rules: &Rules, url: String, files: u64) -> Result<()> {
         if !rules.is_dry_run {
-            storage::delete(&rules.access.place(&url), true, true).or_missing()?;
+            storage::delete(&rules.access.place(&url), true, !rules.skips_trash).or_missing()?;
         }
         self.counts.deleted += files;
         self.tell(&Event {
@@ -184,8 +184,15 @@ impl Commit {
 }
 
 fn log_lines(event: &Event, is_verbose: bool) -> String {
-    // A name with a line break must not pass for another line.
-    let plain = |text: &str| text.replace('\n', "\\n").replace('\r', "\\r");
+    // A name must not pass for another line, nor steer the terminal that shows the log.
+    let plain = |text: &str| -> String {
+        let spell = |c: char| match c {
+            '\'' | '"' | '\\' => c.to_string(),
+            // After a letter, a combining mark is left as it is.
+            _ => format!("a{c}").escape_debug().skip(1).collect(),
+        };
+        text.chars().map(spell).collect()
+    };
     let (source, target, bytes) =
         (plain(event.source.as_deref().unwrap_or_default()), plain(&event.target), event.bytes);
     let details = |label| {

@@ -43,6 +43,7 @@ pub enum Preserve {
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Rules {
     pub access: Access,
+    pub skips_trash: bool,
     pub on_existing: OnExisting,
     pub preserve: Vec<Preserve>,
     pub mode: Option<u16>,

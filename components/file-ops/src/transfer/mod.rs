@@ -14,7 +14,7 @@ pub use self::commit::{Commit, Report};
 pub use self::file::{copy_batch, needed_for};
 pub use self::manifest::{Counts, OnExisting, Piece, Preserve, Rules};
 pub use self::maps::Maps;
-pub use self::plan::{Layout, Transfer};
+pub use self::plan::{Layout, Transfer, name_clash, refuse_into_itself};
 
 impl Transfer {
     /// Runs all three parts in this step. Copying starts while planning goes on.

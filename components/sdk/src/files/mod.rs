@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::sources::{Located, Pattern, Wildcards};
-pub use self::walk::{Entries, Found, walk};
+pub use self::walk::{Ahead, Entries, Found, walk};
 use crate::filter::Filter;
 use crate::operation::parse_settings;
 use crate::storage::{self, EntryKind, Impersonation, Place};

@@ -47,7 +47,9 @@ impl Wildcards {
         {
             return one(&as_typed);
         }
-        if rest.is_empty() || (unescaped != as_typed && is_there(&unescaped)) {
+        // Once the file `!a` is gone, its name must not come to mean all the others.
+        let is_plain_name = self.glob.is_none() && !rest.contains(['*', '?', '[', '{']);
+        if rest.is_empty() || is_plain_name || (unescaped != as_typed && is_there(&unescaped)) {
             return one(&unescaped);
         }
         let filter = Filter::try_from(rest.trim_end_matches('/').to_owned()).map_err(|fault| {

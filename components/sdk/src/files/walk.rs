@@ -1,5 +1,7 @@
 //! Listing folders and trees.
 
+use std::collections::BTreeMap;
+
 use super::{Access, join};
 use crate::storage::{self, Entry, EntryKind, Listing, Status};
 use crate::{OrMissing, Result};
@@ -7,6 +9,8 @@ use crate::{OrMissing, Result};
 /// A folder with up to this many entries comes sorted. A larger one comes in sorted runs, which
 /// keeps memory flat.
 const SORTED_ENTRIES: usize = 100_000;
+const AHEAD_IN_A_FOLDER: usize = 32;
+const AHEAD_IN_ALL: usize = 96;
 
 /// An entry of a tree.
 pub struct Found<'a> {
@@ -25,7 +29,18 @@ pub struct Entries {
 
 impl Entries {
     pub fn open(access: &Access, url: &str) -> Result<Self> {
-        Ok(Self { listing: Some(Listing::open(&access.place(url))?), run: Vec::new().into_iter() })
+        Listing::open(&access.place(url)).map(Self::of)
+    }
+
+    pub fn of(listing: Listing) -> Self {
+        Self { listing: Some(listing), run: Vec::new().into_iter() }
+    }
+
+    /// Some of the folders that come next.
+    pub fn next_folders(&self) -> impl Iterator<Item = &Entry> {
+        let soon = self.run.as_slice().iter().take(8 * AHEAD_IN_A_FOLDER);
+        let folders = soon.filter(|entry| entry.status.kind == EntryKind::Directory);
+        folders.take(AHEAD_IN_A_FOLDER)
     }
 
     pub fn read(&mut self) -> Result<Option<Entry>> {
@@ -46,6 +61,27 @@ impl Entries {
     }
 }
 
+/// Listings that are on their way while a walk is busy with earlier folders.
+#[derive(Default)]
+pub struct Ahead(BTreeMap<String, Listing>);
+
+impl Ahead {
+    pub fn fetch(&mut self, access: &Access, url: String) {
+        if self.0.len() < AHEAD_IN_ALL {
+            self.0.entry(url).or_insert_with_key(|url| Listing::open_ahead(&access.place(url)));
+        }
+    }
+
+    pub fn forget(&mut self, url: &str) {
+        self.0.remove(url);
+    }
+
+    /// An error may also come from its first page.
+    pub fn open(&mut self, access: &Access, url: &str) -> Result<Listing> {
+        self.0.remove(url).map_or_else(|| Listing::open(&access.place(url)), Ok)
+    }
+}
+
 /// Visits a tree by name, each folder before its contents. `visit` answers whether to enter.
 pub fn walk(
     access: &Access,
@@ -53,6 +89,7 @@ pub fn walk(
     visit: &mut dyn FnMut(Found) -> Result<bool>,
 ) -> Result<()> {
     let mut open = vec![(String::new(), Entries::open(access, top)?)];
+    let mut ahead = Ahead::default();
     while let Some((folder, entries)) = open.last_mut() {
         let Some(Entry { name, status }) = entries.read()? else {
             open.pop();
@@ -62,7 +99,12 @@ pub fn walk(
         let url = join(top, &relative);
         let enter = visit(Found { url: &url, relative: &relative, status: &status })?;
         if enter && status.kind == EntryKind::Directory {
-            open.push((relative, Entries::open(access, &url)?));
+            for Entry { name, .. } in entries.next_folders() {
+                ahead.fetch(access, join(top, &join(folder, name)));
+            }
+            open.push((relative, Entries::of(ahead.open(access, &url)?)));
+        } else if status.kind == EntryKind::Directory {
+            ahead.forget(&url);
         }
     }
     Ok(())

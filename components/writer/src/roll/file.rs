@@ -86,7 +86,6 @@ impl<'a> RollingFile<'a> {
 
     /// Queues a record. `settings` are the message's own.
     pub fn add(&mut self, record: &Spool, settings: &Settings) -> Result<()> {
-        self.set_mode(settings.destination.mode())?;
         if record.length() == 0 {
             return Ok(());
         }
@@ -139,7 +138,7 @@ impl<'a> RollingFile<'a> {
         if self.appender.length() > 0 { self.publish() } else { Appender::close(self.appender) }
     }
 
-    fn set_mode(&mut self, mode: Option<u16>) -> Result<()> {
+    pub fn set_mode(&mut self, mode: Option<u16>) -> Result<()> {
         if let Some(mode) = mode.filter(|mode| self.mode != Some(*mode)) {
             self.appender.set_mode(mode)?;
             self.mode = Some(mode);

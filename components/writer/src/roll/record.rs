@@ -38,7 +38,10 @@ pub fn spool(message: &Message, write_as: WriteAs, charset: Option<&Charset>) ->
             }
             Vec::new()
         }
-        (WriteAs::Jsonl, Some(body)) => on_one_line(body)?,
+        (WriteAs::Jsonl, Some(body)) => match on_one_line(body)? {
+            blank if blank.is_empty() => return Ok(spool),
+            line => line,
+        },
         (WriteAs::Text | WriteAs::Jsonl, None) => header()?,
     };
     spool.put(&encode(&[&line[..], b"\n"].concat(), charset)?)?;
@@ -61,7 +64,9 @@ fn on_one_line(body: &Source) -> Result<Vec<u8>> {
     };
     let text = std::str::from_utf8(&json).map_err(|fault| not_json(&fault))?;
     let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
-    serde_json::from_str::<IgnoredAny>(text).map_err(|fault| not_json(&fault))?;
+    if !text.trim_ascii().is_empty() {
+        serde_json::from_str::<IgnoredAny>(text).map_err(|fault| not_json(&fault))?;
+    }
 
     let (mut in_string, mut is_escaped) = (false, false);
     let kept = text.bytes().filter(|byte| {

@@ -88,8 +88,8 @@ impl Output for Link {
         self.send(Item::Event(json!({"message": header, "body": body.is_some()}))).await?;
         let Some(mut body) = body else { return Ok(()) };
         let end = loop {
-            match body.next_chunk().await {
-                Ok(Some(chunk)) => self.send(Item::Chunk(chunk)).await?,
+            match body.next_chunks().await {
+                Ok(chunks) if !chunks.is_empty() => self.send(Item::Chunks(chunks)).await?,
                 end => break end.map(drop),
             }
         };

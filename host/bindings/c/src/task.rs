@@ -1,5 +1,6 @@
 //! Work in the background, which the caller feeds and whose events it pulls.
 
+use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -23,7 +24,7 @@ const UNREAD_ASIDE_BYTES: usize = 64 << 20;
 
 pub(crate) enum Item {
     Event(Value),
-    Chunk(Bytes),
+    Chunks(Vec<Bytes>),
     BodyEnd(Result<()>),
     /// Is answered when the caller comes to it, and so has dealt with all before it.
     Mark(oneshot::Sender<()>),
@@ -89,8 +90,8 @@ struct Reader {
     asides: mpsc::UnboundedReceiver<(Value, OwnedSemaphorePermit)>,
     outcome: Arc<OnceLock<Result<Value, Failure>>>,
     ended: CancellationToken,
-    /// What is unread of the last chunk.
-    chunk: Bytes,
+    /// What is unread of the last chunks.
+    chunks: VecDeque<Bytes>,
     /// `None` while more of the last message's body is to come.
     body_end: Option<Result<()>>,
 }
@@ -126,7 +127,7 @@ impl Task {
             asides,
             outcome,
             ended: ended.clone(),
-            chunk: Bytes::new(),
+            chunks: VecDeque::new(),
             body_end: Some(Ok(())),
         };
         let _cancel_if_dropped = cancel.clone().drop_guard();
@@ -213,7 +214,7 @@ impl Reader {
     }
 
     async fn next(&mut self) -> Result<Value, Failure> {
-        (self.chunk, self.body_end) = (Bytes::new(), Some(Ok(())));
+        (self.chunks, self.body_end) = (VecDeque::new(), Some(Ok(())));
         loop {
             let item = tokio::select! {
                 biased;
@@ -227,7 +228,7 @@ impl Reader {
                     return Ok(event);
                 }
                 Some(Item::Mark(mark)) => drop(mark.send(())),
-                Some(Item::Chunk(_) | Item::BodyEnd(_)) => {}
+                Some(Item::Chunks(_) | Item::BodyEnd(_)) => {}
                 None => {
                     return self
                         .asides
@@ -242,8 +243,9 @@ impl Reader {
     async fn read(&mut self, buffer: &mut [MaybeUninit<u8>]) -> Result<usize, Failure> {
         let mut length = 0;
         while length < buffer.len() {
-            if !self.chunk.is_empty() {
-                let piece = self.chunk.split_to(self.chunk.len().min(buffer.len() - length));
+            if let Some(chunk) = self.chunks.front_mut() {
+                let piece = chunk.split_to(chunk.len().min(buffer.len() - length));
+                self.chunks.pop_front_if(|chunk| chunk.is_empty());
                 length += buffer[length..][..piece.len()].write_copy_of_slice(&piece).len();
                 continue;
             }
@@ -255,7 +257,7 @@ impl Reader {
                 _ => break,
             };
             match item {
-                Some(Item::Chunk(chunk)) => self.chunk = chunk,
+                Some(Item::Chunks(chunks)) => self.chunks = chunks.into(),
                 Some(Item::BodyEnd(end)) => self.body_end = Some(end),
                 _ => return Err(self.outcome().err().unwrap_or_else(|| cancelled().into())),
             }

@@ -23,6 +23,7 @@ pub struct Cat {
 
 impl Cat {
     pub async fn run(self, session: &Session) -> Result<(), Failure> {
+        self.access.check_used(&self.urls)?;
         let (step, grants) = read_step(&self.urls, false, self.allow_empty, &self.access)?;
         session.show(self.access.command(session, [step], grants), json_lines()).await
     }

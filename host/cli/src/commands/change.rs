@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Access, Dates, Targets};
 use crate::failure::Failure;
 use crate::paths;
-use crate::print::{Format, field};
+use crate::print::{Format, by_fields, field};
 use crate::session::Session;
 
 fn silence() -> Format {
@@ -45,7 +45,7 @@ impl Remove {
             self.dates.add_to(settings),
             &[Verb::Delete, Verb::List],
         )?;
-        let format: Format = Box::new(|header| {
+        let format: Format = by_fields(|header| {
             let path = field(header, "path");
             Some(match &*field(header, "result") {
                 "trashed" => format!("moved {path} to the trash at {}", field(header, "trash")),
@@ -73,6 +73,7 @@ pub struct Mkdir {
 
 impl Mkdir {
     pub async fn run(self, session: &Session) -> Result<(), Failure> {
+        self.access.check_used(&self.urls)?;
         let folders =
             self.urls.iter().map(|typed| paths::location(typed)).collect::<Result<Vec<_>>>()?;
         let urls: Vec<_> = folders.iter().map(ToString::to_string).collect();

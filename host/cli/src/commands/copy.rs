@@ -8,7 +8,7 @@ use super::write::Write;
 use super::{Access, Dates, Sources};
 use crate::failure::Failure;
 use crate::paths;
-use crate::print::{Format, field};
+use crate::print::{Format, by_fields, field};
 use crate::session::Session;
 
 #[derive(Args)]
@@ -56,6 +56,7 @@ impl Copy {
     }
 
     pub async fn run(mut self, session: &Session) -> Result<(), Failure> {
+        self.access.check_used(&self.paths)?;
         let (typed, destination) = split_destination(&self.paths)?;
         if typed == ["-"] && !self.dry_run {
             let url = self.paths[1].clone();
@@ -101,6 +102,7 @@ pub struct Move {
 
 impl Move {
     pub async fn run(self, session: &Session) -> Result<(), Failure> {
+        self.access.check_used(&self.paths)?;
         let (typed, destination) = split_destination(&self.paths)?;
         let sources = Sources::new(typed)?;
         let settings = json!({
@@ -155,7 +157,7 @@ pub(super) fn split_destination(paths: &[String]) -> Result<(&[String], Destinat
 
 /// A transfer's totals, and before them its messages about single files.
 pub(super) fn totals(is_dry_run: bool) -> Format {
-    Box::new(move |header| {
+    by_fields(move |header| {
         let Some(bytes) =
             header.get("copied").and(header.get("bytes")).and_then(|bytes| bytes.as_u64())
         else {

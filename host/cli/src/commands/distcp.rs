@@ -1,5 +1,7 @@
 //! `howdah distcp`, with Hadoop DistCp's flags.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use clap::Args;
 use howdah_runtime::{Error, ErrorKind, Header, Output, Result, Source, Verb};
@@ -44,6 +46,9 @@ pub struct Distcp {
     /// Delete nothing, and fail, if more than N files would go
     #[arg(long, value_name = "N", requires = "delete")]
     max_delete: Option<u64>,
+    /// Have --delete delete for good, even where the cluster has a trash
+    #[arg(long, requires = "delete")]
+    skip_trash: bool,
     /// What to keep, as in times,permission; or by letter, -p[rbugpcaxt]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     preserve: Vec<String>,
@@ -157,7 +162,7 @@ impl Distcp {
         self.foreign.refuse()?;
         let (sources, destination) = match (&self.source_list, &self.paths[..]) {
             (Some(list), [destination]) => (
-                Sources::new(&self.lines_of(list, session).await?)?,
+                Sources::new(&self.unpadded(self.lines_of(list, session).await?, session).await?)?,
                 Destination::new(destination)?,
             ),
             (Some(_), _) => {
@@ -166,6 +171,7 @@ impl Distcp {
                     .into());
             }
             (None, paths) => {
+                self.access.check_used(paths)?;
                 let (typed, destination) = split_destination(paths)?;
                 (Sources::new(typed)?, destination)
             }
@@ -192,6 +198,7 @@ impl Distcp {
             "destination": destination.at.to_string(),
             "update-type": if self.update { "update" } else if self.overwrite { "overwrite" } else { "skip" },
             "delete": self.delete,
+            "skip-trash": self.skip_trash,
             "max-delete": self.max_delete,
             "preserve": self.preserved()?,
             "ignore-failures": self.ignore_failures,
@@ -203,7 +210,7 @@ impl Distcp {
             "bandwidth": self.bandwidth,
             "atomic": self.atomic,
             "tmp": tmp.map(|folder| folder.to_string()),
-            "filters": filters,
+            "filters": filters.iter().map(|line| line.trim()).collect::<Vec<_>>(),
             "skip-crc-check": self.skip_crc_check,
             "properties": properties,
             "ssl-config": self.ssl_config,
@@ -239,8 +246,36 @@ impl Distcp {
         let text = text.ok_or_else(|| {
             Error::invalid(format!("{typed} is not UTF-8 text")).fix("Save it as UTF-8.")
         })?;
-        let lines = text.trim_start_matches('\u{FEFF}').split(['\r', '\n']).map(str::trim);
-        Ok(lines.filter(|line| !line.is_empty()).map(String::from).collect())
+        let lines = text.trim_start_matches('\u{FEFF}').split(['\r', '\n']);
+        Ok(lines.filter(|line| !line.trim().is_empty()).map(String::from).collect())
+    }
+
+    /// Drops the spaces around each source, unless a file's name really has them.
+    async fn unpadded(
+        &self,
+        lines: Vec<String>,
+        session: &Session,
+    ) -> Result<Vec<String>, Failure> {
+        let as_typed = |line: &str| Some(paths::location(line).ok()?.to_string());
+        let padded = lines.iter().filter(|line| line.trim() != *line && as_typed(line).is_some());
+        let (padded, mut real) = (padded.cloned().collect::<Vec<_>>(), HashSet::new());
+        if !padded.is_empty() {
+            let sources = Sources::new(&padded)?;
+            let settings = json!({"path": sources.urls(), "allow-empty": true});
+            let step = self.access.lenient_step("file-ops.status", settings);
+            let job = self.access.command(session, [step], sources.grants(&[Verb::List], false));
+            let found = job.prepare().await?.error_view(|_| Ok(())).collect().await;
+            let (found, _) = found.map_err(Failure::of_job)?;
+            real.extend(
+                found.iter().filter_map(|header| header["path"].as_str()).map(String::from),
+            );
+        }
+        let is_real = |line: &str| as_typed(line).is_some_and(|url| real.contains(&url));
+        let meant = |line: String| match line.trim() {
+            bare if bare != line && !is_real(&line) => bare.into(),
+            _ => line,
+        };
+        Ok(lines.into_iter().map(meant).collect())
     }
 }
 

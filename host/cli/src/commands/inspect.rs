@@ -1,16 +1,21 @@
 //! `howdah ls`, `stat`, `count`, `checksum`, `home` and `login`.
 
+use std::borrow::Cow;
+use std::fmt::{Display, Write};
+use std::sync::LazyLock;
+
 use clap::{ArgAction, Args};
 use howdah_runtime::{Header, Pipeline, Verb};
 use indicatif::HumanBytes;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Access, Dates, Targets};
 use crate::failure::Failure;
 use crate::paths;
-use crate::print::{Format, field};
+use crate::print::{Format, by_fields, field, printable};
 use crate::session::Session;
 use crate::table::Table;
 
@@ -37,42 +42,75 @@ impl Sizes {
     }
 }
 
-/// `drwxr-xr-x`.
-fn symbolic_mode(header: &Header) -> String {
-    let kind = match &*field(header, "type") {
-        "directory" => 'd',
-        "file" => '-',
-        _ => '?',
-    };
-    let mode = u32::from_str_radix(&field(header, "permission"), 8).ok();
-    let letter = |(index, letter): (usize, char)| match mode {
-        None => '?',
-        Some(mode) if index == 8 && mode & 0o1000 != 0 => {
-            if mode & 1 != 0 {
-                't'
-            } else {
-                'T'
-            }
-        }
-        Some(mode) if mode & (0o400 >> index) != 0 => letter,
-        Some(_) => '-',
-    };
-    std::iter::once(kind).chain("rwxrwxrwx".char_indices().map(letter)).collect()
+/// What is shown of a status. A type of its own, since a listing may have millions.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status<'a> {
+    #[serde(borrow)]
+    path: Text<'a>,
+    r#type: &'a str,
+    length: u64,
+    permission: Option<&'a str>,
+    owner: Option<Text<'a>>,
+    group: Option<Text<'a>>,
+    modification_time: Option<i64>,
+    replication: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Status<'_> {
+    /// `drwxr-xr-x`.
+    fn symbolic_mode(&self) -> impl Iterator<Item = char> {
+        let kind = match self.r#type {
+            "directory" => 'd',
+            "file" => '-',
+            _ => '?',
+        };
+        let mode = self.permission.and_then(|digits| u32::from_str_radix(digits, 8).ok());
+        let letter = move |(index, letter): (usize, char)| match mode {
+            None => '?',
+            Some(mode) if index == 8 && mode & 0o1001 == 0o1001 => 't',
+            Some(mode) if index == 8 && mode & 0o1000 != 0 => 'T',
+            Some(mode) if mode & (0o400 >> index) != 0 => letter,
+            Some(_) => '-',
+        };
+        std::iter::once(kind).chain("rwxrwxrwx".char_indices().map(letter))
+    }
 }
 
 fn status_row(sizes: Sizes) -> Format {
-    let zone = TimeZone::system();
-    Box::new(move |header| {
-        let millis = header.get("modificationTime").and_then(Value::as_i64);
-        let time = millis.and_then(|millis| Timestamp::from_millisecond(millis).ok());
-        let time =
-            time.map_or("-".into(), |time| zone.to_datetime(time).strftime("%F %R").to_string());
-        let [replication, owner, group, path] =
-            ["replication", "owner", "group", "path"].map(|name| field(header, name));
-        let (mode, size) = (symbolic_mode(header), sizes.show(header, "length"));
-        let replication = if mode.starts_with('d') { "-" } else { &replication };
-        Some(format!("{mode}\t{replication}\t{owner}\t{group}\t{size}\t{time}\t{path}"))
+    // Finding the zone takes a millisecond, which passes while the job starts.
+    let finding = std::thread::spawn(TimeZone::system);
+    let zone = LazyLock::new(|| finding.join().unwrap_or(TimeZone::UTC));
+    Box::new(move |json| {
+        let status: Status = serde_json::from_str(json).ok()?;
+        let time = status.modification_time.and_then(|ms| Timestamp::from_millisecond(ms).ok());
+        let time = time.map(|time| zone.to_datetime(time).strftime("%F %R"));
+        let replication = status.replication.filter(|_| status.r#type != "directory");
+        let mut row = String::with_capacity(json.len());
+        row.extend(status.symbolic_mode());
+        add_cell(&mut row, replication);
+        for name in [&status.owner, &status.group] {
+            add_cell(&mut row, name.as_ref().map(|name| printable(&name.0)));
+        }
+        match sizes.human_readable {
+            true => add_cell(&mut row, Some(HumanBytes(status.length))),
+            false => add_cell(&mut row, Some(status.length)),
+        }
+        add_cell(&mut row, time);
+        add_cell(&mut row, Some(printable(&status.path.0)));
+        Some(row)
     })
+}
+
+fn add_cell(row: &mut String, value: Option<impl Display>) {
+    // Writing to a string cannot fail.
+    let _ = match value {
+        Some(value) => write!(row, "\t{value}"),
+        None => row.write_str("\t-"),
+    };
 }
 
 #[derive(Args)]
@@ -112,7 +150,7 @@ impl List {
         let job = self.targets.job(session, operation, settings, &[Verb::List])?;
         if self.only_paths {
             return session
-                .show_each(job, Box::new(|header| Some(field(header, "path").into())), None)
+                .show_each(job, by_fields(|header| Some(field(header, "path").into())), None)
                 .await;
         }
         session.show_each(job, status_row(self.sizes), Some(Table::new(STATUS_COLUMNS))).await
@@ -151,7 +189,7 @@ impl Count {
     pub async fn run(self, session: &Session) -> Result<(), Failure> {
         let job = self.targets.job(session, "summary", json!({}), &[Verb::List])?;
         let Self { quotas, sizes, .. } = self;
-        let format: Format = Box::new(move |header| {
+        let format: Format = by_fields(move |header| {
             let number = |name| header.get(name).and_then(Value::as_i64).unwrap_or(-1);
             let quota = |name, used: i64| match number(name) {
                 ..0 => "none\tinf\t".into(),
@@ -186,7 +224,7 @@ impl Checksum {
     pub async fn run(self, session: &Session) -> Result<(), Failure> {
         let settings = json!({"algorithm": self.algorithm.as_deref().map(str::to_uppercase)});
         let job = self.targets.job(session, "checksum", settings, &[Verb::Read, Verb::List])?;
-        let format: Format = Box::new(|header| {
+        let format: Format = by_fields(|header| {
             Some(["path", "algorithm", "bytes"].map(|name| field(header, name)).join("\t"))
         });
         session.show_each(job, format, None).await
@@ -204,12 +242,12 @@ pub struct Server {
 
 impl Server {
     pub async fn home(self, session: &Session) -> Result<(), Failure> {
-        self.ask(session, "file-ops.home", Box::new(|header| Some(field(header, "path").into())))
+        self.ask(session, "file-ops.home", by_fields(|header| Some(field(header, "path").into())))
             .await
     }
 
     pub async fn login(self, session: &Session) -> Result<(), Failure> {
-        let format: Format = Box::new(|header| {
+        let format: Format = by_fields(|header| {
             Some(format!(
                 "logged in as {} ({})",
                 field(header, "user"),

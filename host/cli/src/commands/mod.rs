@@ -21,7 +21,7 @@ use serde::Serialize;
 use self::shared::{Access, Dates, Sources, Targets};
 use crate::Options;
 use crate::failure::Failure;
-use crate::print::{Format, field};
+use crate::print::{Format, by_fields, field};
 use crate::session::Session;
 
 #[derive(Subcommand)]
@@ -138,7 +138,7 @@ fn name_and_value(typed: &str) -> Result<(String, String), &'static str> {
 
 /// A file that was written as asked needs no word.
 fn only_if_left_out() -> Format {
-    Box::new(|header| {
+    by_fields(|header| {
         let result = field(header, "result");
         matches!(&*result, "ignored" | "skipped")
             .then(|| format!("{result} {}", field(header, "filename")))

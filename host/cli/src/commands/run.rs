@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::future::ready;
 use std::io::{IsTerminal, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use bytes::BytesMut;
 use clap::Args;
 use futures::{Stream, StreamExt};
-use howdah_runtime::{Error, ErrorDocument, ErrorKind, Pipeline, Result, Source, Step};
+use howdah_runtime::{Error, ErrorDocument, ErrorKind, Header, Pipeline, Result, Source, Step};
 
 use crate::failure::Failure;
 use crate::paths;
@@ -62,9 +63,9 @@ impl Run {
             let end = signals.end_of_feed().cancelled_owned();
             let is_whole =
                 move |line: &Result<Source>| ready(line.is_ok() || !signals.have_arrived());
-            job.inputs(lines(input).take_while(is_whole).take_until(end))
+            job.messages(numbered(lines(input).take_while(is_whole).take_until(end)))
         } else if self.lines {
-            job.inputs(lines(input))
+            job.messages(numbered(lines(input)))
         } else {
             job.input(input)
         };
@@ -84,10 +85,11 @@ fn only_adds(step: &Step) -> bool {
 }
 
 fn error_view(path: Option<PathBuf>) -> Result<impl Fn(&ErrorDocument) -> Result<()>> {
-    let open = |path: PathBuf| match File::options().create(true).append(true).open(&path) {
-        Ok(file) => Ok((path, file)),
-        Err(error) => Err(Error::io(&error, path.display())),
-    };
+    let open =
+        |path: PathBuf| match File::options().create(true).append(true).mode(0o600).open(&path) {
+            Ok(file) => Ok((path, file)),
+            Err(error) => Err(Error::io(&error, path.display())),
+        };
     let file = path.map(open).transpose()?;
     Ok(move |document: &ErrorDocument| {
         let line = serde_json::to_string(document).unwrap_or_default() + "\n";
@@ -99,6 +101,15 @@ fn error_view(path: Option<PathBuf>) -> Result<impl Fn(&ErrorDocument) -> Result
                 .write_all(line.as_bytes())
                 .map_err(|error| Error::io(&error, "standard error")),
         }
+    })
+}
+
+/// With a header by which an error names the line.
+fn numbered(
+    lines: impl Stream<Item = Result<Source>>,
+) -> impl Stream<Item = Result<(Header, Option<Source>)>> {
+    lines.enumerate().map(|(index, line)| {
+        Ok((Header::from_iter([("line".into(), (index + 1).into())]), Some(line?)))
     })
 }
 

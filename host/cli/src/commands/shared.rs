@@ -1,7 +1,9 @@
 //! Arguments that several commands take.
 
 use clap::Args;
-use howdah_runtime::{Error, JobBuilder, OnError, PathGrant, Pipeline, Result, Step, Verb};
+use howdah_runtime::{
+    Error, JobBuilder, Location, OnError, PathGrant, Pipeline, Result, Step, Verb,
+};
 use serde_json::Value;
 
 use crate::paths::Source;
@@ -23,6 +25,17 @@ impl Access {
         settings["store"] = self.store.clone().into();
         settings["impersonate"] = self.impersonate.clone().into();
         Step::new(uses, settings)
+    }
+
+    /// `rm --store partner a.csv` must not remove a local file.
+    pub fn check_used<'a>(&self, typed: impl IntoIterator<Item = &'a String>) -> Result<()> {
+        match &self.store {
+            Some(store) if !typed.into_iter().any(|path| Location::is_url(path)) => {
+                Err(Error::invalid(format!("a path with no scheme is local, and not in the store {store}"))
+                    .fix("Write it as a URL. With --store the host can be left out, as in sftp:///drop/a.csv."))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A step in which one path's failure leaves the others their turn.
@@ -107,6 +120,7 @@ impl Targets {
         mut settings: Value,
         verbs: &[Verb],
     ) -> Result<JobBuilder> {
+        self.urls.iter().try_for_each(|url| self.access.check_used([url]))?;
         let sources = Sources::new(&self.urls)?;
         settings["path"] = sources.urls().into();
         settings["allow-empty"] = self.allow_empty.into();

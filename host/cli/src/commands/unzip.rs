@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Access, Action};
 use crate::failure::Failure;
 use crate::paths::{self, Source};
-use crate::print::{Format, field, json_lines};
+use crate::print::{Format, by_fields, field, json_lines};
 use crate::session::Session;
 
 #[derive(Args)]
@@ -103,7 +103,7 @@ impl Unzip {
 }
 
 fn listing() -> Format {
-    Box::new(|header| {
+    by_fields(|header| {
         let [length, method, modified, name] =
             ["content-length", "method", "last-modified", "content-location"]
                 .map(|name| field(header, name));
@@ -112,7 +112,7 @@ fn listing() -> Format {
 }
 
 fn verdict() -> Format {
-    Box::new(|header| {
+    by_fields(|header| {
         let [archive, files, bytes] = ["archive", "files", "bytes"].map(|name| field(header, name));
         Some(format!("{archive}: {files} files, {bytes} bytes, no errors"))
     })

@@ -57,6 +57,7 @@ impl Write {
     }
 
     pub async fn run(self, session: &Session) -> Result<(), Failure> {
+        self.access.check_used([&self.url])?;
         let at = paths::location(&self.url)?;
         if self.url.ends_with('/') {
             return Err(Error::is_folder(&self.url).into());

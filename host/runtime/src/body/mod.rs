@@ -15,6 +15,7 @@ pub(crate) use self::spool::Piece;
 pub use self::spool::Spool;
 
 const READ_CHUNK: usize = 256 * 1024;
+const BATCH_BYTES: usize = 1 << 20;
 
 /// A stream of bytes that ends as complete or as failed. Dropping it cancels its producer.
 pub struct Source {
@@ -72,6 +73,24 @@ impl Source {
     /// The next chunk, or `None` once the source is complete.
     pub async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
         self.read(u64::MAX).await.map(|chunk| Some(chunk).filter(|chunk| !chunk.is_empty()))
+    }
+
+    /// The next chunk and those that follow within a millisecond, or none once the source is
+    /// complete. Handing these to another thread together saves waking it for each.
+    pub async fn next_chunks(&mut self) -> Result<Vec<Bytes>> {
+        let mut chunks = Vec::from_iter(self.next_chunk().await?);
+        let mut length = chunks.first().map_or(0, Bytes::len);
+        let gathering = async {
+            // A failure is kept, and met by the next call.
+            while length < BATCH_BYTES
+                && let Ok(Some(chunk)) = self.next_chunk().await
+            {
+                length += chunk.len();
+                chunks.push(chunk);
+            }
+        };
+        let _ = tokio::time::timeout(std::time::Duration::from_millis(1), gathering).await;
+        Ok(chunks)
     }
 
     /// Up to `max` bytes; none at the end.

@@ -217,3 +217,12 @@ impl Config {
         Ok(())
     }
 }
+
+/// A URL from the configuration. A stray space would make a deny, say, miss what it was meant for.
+pub(crate) fn typed_url(text: &str) -> Result<Location> {
+    if text.trim() != text {
+        return Err(Error::invalid("the URL starts or ends with a space")
+            .fix("Remove it. If a name really ends so, put a / after it."));
+    }
+    Location::parse(text)
+}

@@ -170,7 +170,7 @@ impl StoreConfig {
 
     /// The store's root. A key that would do nothing is an error.
     pub(crate) fn root(&self) -> Result<Location> {
-        let root = Location::parse(&self.url)?;
+        let root = super::typed_url(&self.url)?;
         let scheme = root.endpoint().scheme();
         if root.endpoint().lacks_host() || scheme == Scheme::Project {
             return Err(

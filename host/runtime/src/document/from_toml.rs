@@ -9,8 +9,10 @@ use super::{Document, child};
 pub(super) fn read(text: &str, document: &mut Document) -> Result<Value> {
     // The parser's full report would quote the line, which may hold a secret.
     let table = DeTable::parse(text).map_err(|fault| {
-        let error = Error::invalid(fault.message().trim())
-            .fix("Correct the TOML there. Look for text without straight quotes, and for stray or invisible characters.");
+        let error = Error::invalid(fault.message().trim()).fix(match fault.message() {
+            cause if cause.contains("recurs") => "Nest it less deeply.",
+            _ => "Correct the TOML there. Look for text without straight quotes, and for stray or invisible characters.",
+        });
         document.at_offset(fault.span().map_or(0, |span| span.start), error)
     })?;
     convert(&DeValue::Table(table.into_inner()), "", document)

@@ -28,29 +28,25 @@ pub(crate) struct Document {
 
 impl Document {
     pub fn load(path: &Path) -> Result<Self> {
-        let mut text = String::new();
+        let (name, mut bytes) = (path.display().to_string(), Vec::new());
         let read = std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
-        read.map_err(|error| match error.kind() {
-            std::io::ErrorKind::InvalidData => {
-                Error::invalid(format!("{} is not UTF-8 text", path.display()))
-                    .fix("Save it as UTF-8.")
-            }
-            _ => Error::io(&error, path.display()),
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        check_size(&name, read.map_err(|error| Error::io(&error, &name))?)?;
+        // UTF-16 without its mark is valid UTF-8, but for its zeros.
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text.ok_or_else(|| {
+            Error::invalid(format!("{name} is not UTF-8 text")).fix("Save it as UTF-8.")
         })?;
-        Self::parse(&path.display().to_string(), &text)
+        Self::parse(&name, &text)
     }
 
-    /// JSON if it starts with a brace, which TOML cannot.
+    /// JSON if its name says so or it starts with a brace, which TOML cannot.
     pub fn parse(name: &str, text: &str) -> Result<Self> {
-        if text.len() as u64 > MAX_BYTES {
-            return Err(Error::new(ErrorKind::Limit, format!("{name} is larger than 16 MiB"))
-                .fix("Check that it is the right file."));
-        }
+        check_size(name, text.len())?;
         let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
         let line_starts = text.match_indices('\n').map(|(offset, _)| offset + 1).collect();
         let mut document = Self { name: name.into(), line_starts, ..Self::default() };
-        document.value = if text.trim_start().starts_with('{') {
+        document.value = if name.ends_with(".json") || text.trim_start().starts_with('{') {
             from_json::read(text, &mut document)?
         } else {
             from_toml::read(text, &mut document)?
@@ -103,6 +99,14 @@ impl Document {
     fn at_line(&self, line: usize, error: Error) -> Error {
         error.within(format_args!("{}, line {line}", self.name))
     }
+}
+
+fn check_size(name: &str, bytes: usize) -> Result<()> {
+    if bytes as u64 <= MAX_BYTES {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Limit, format!("{name} is larger than 16 MiB"))
+        .fix("Check that it is the right file."))
 }
 
 /// Extends a JSON pointer.

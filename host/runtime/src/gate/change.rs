@@ -22,7 +22,7 @@ impl Gate {
 
     /// Admits the removal of an entry and, if it is a folder and `is_recursive`, of all in it.
     /// Answers its reach too.
-    async fn admit_removal(
+    pub(super) async fn admit_removal(
         &self,
         target: &Target,
         is_recursive: bool,

@@ -1,5 +1,6 @@
 //! Who may do what, where.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use super::Stores;
 use super::scope::{Overlap, Scope, Segment};
 use crate::GrantConfig;
 use crate::account::Account;
+use crate::config::typed_url;
 use crate::document::unknown;
 
 /// What a grant allows or denies.
@@ -120,7 +122,7 @@ impl Grant {
             return Err(Error::invalid("the grant neither allows nor denies")
                 .fix("Add `allow` or `deny` with a list of verbs."));
         }
-        let at = stores.complete(Location::parse(&config.on)?, None)?;
+        let at = stores.complete(typed_url(&config.on)?, None)?;
         let segment = |name: &str, is_loose| match name {
             "*" => Ok(Segment::AnyName),
             "**" => Ok(Segment::AnyFolders),
@@ -181,31 +183,41 @@ impl Grant {
 /// The grants of one job.
 pub(crate) struct Policy {
     account: Arc<Account>,
-    own: Vec<Grant>,
+    /// By their paths, since a command may name a great many. They deny nothing.
+    own: BTreeMap<String, Vec<Grant>>,
     trusts_bundled: bool,
 }
 
 impl Policy {
     pub fn new(account: Arc<Account>, grants: &[PathGrant], is_confined: bool) -> Result<Self> {
         let is_operator = account.tenant.is_none();
-        let own = grants
-            .iter()
-            .filter(|_| is_operator)
-            .map(|grant| Grant::for_path(grant, &account.stores));
-        Ok(Self {
-            own: own.collect::<Result<_>>()?,
-            trusts_bundled: is_operator && !is_confined,
-            account,
-        })
+        let mut own = BTreeMap::<_, Vec<_>>::new();
+        for grant in grants.iter().filter(|_| is_operator) {
+            let grant = Grant::for_path(grant, &account.stores)?;
+            own.entry(folder_key(grant.scope.literal_names())).or_default().push(grant);
+        }
+        Ok(Self { own, trusts_bundled: is_operator && !is_confined, account })
     }
 
-    fn grants_of<'a>(&'a self, plugin: &'a str) -> impl Iterator<Item = &'a Grant> {
-        let all = self.own.iter().chain(&self.account.grants);
+    /// The job's own grants at or above `at`, the nearest first, and those beneath it if they count.
+    fn own_near(&self, at: &Location, reach: Reach) -> impl Iterator<Item = &Grant> {
+        let key = folder_key(at.names());
+        let ends: Vec<_> = key.rmatch_indices('/').map(|(index, _)| index).collect();
+        let above: Vec<_> = ends.into_iter().filter_map(|end| self.own.get(&key[..=end])).collect();
+        let beneath = self
+            .own
+            .range(key.clone()..)
+            .take_while(move |(path, _)| reach == Reach::AnyWithin && path.starts_with(&key));
+        above.into_iter().chain(beneath.map(|(_, grants)| grants)).flatten()
+    }
+
+    fn configured_for<'a>(&'a self, plugin: &'a str) -> impl Iterator<Item = &'a Grant> {
+        let all = self.account.grants.iter();
         all.filter(move |grant| grant.plugin.as_deref().is_none_or(|name| name == plugin))
     }
 
     fn denying<'a>(&'a self, plugin: &'a str, verb: Verb) -> impl Iterator<Item = &'a Scope> {
-        self.grants_of(plugin)
+        self.configured_for(plugin)
             .filter(move |grant| grant.deny.contains(&verb))
             .map(|grant| &grant.scope)
     }
@@ -219,7 +231,7 @@ impl Policy {
     }
 
     pub(super) fn is_denied_to_any(&self, verb: Verb, at: &Location) -> bool {
-        let mut all = self.own.iter().chain(&self.account.grants);
+        let mut all = self.account.grants.iter();
         all.any(|grant| grant.deny.contains(&verb) && is_hit(&grant.scope, at, Reach::Entry))
     }
 
@@ -238,15 +250,15 @@ impl Policy {
         if is_bundled && self.trusts_bundled {
             return Some(Fence::None);
         }
-        let grant =
-            self.grants_of(plugin).filter(|grant| grant.allow.contains(&verb)).find(|grant| {
-                let overlap = grant.scope.overlap(at.endpoint(), at.names());
-                match reach {
-                    Reach::Entry => overlap.entry,
-                    Reach::AnyWithin => overlap.entry || overlap.some_within,
-                    Reach::Subtree => overlap.all_within,
-                }
-            })?;
+        let grants = self.own_near(at, reach).chain(self.configured_for(plugin));
+        let grant = grants.filter(|grant| grant.allow.contains(&verb)).find(|grant| {
+            let overlap = grant.scope.overlap(at.endpoint(), at.names());
+            match reach {
+                Reach::Entry => overlap.entry,
+                Reach::AnyWithin => overlap.entry || overlap.some_within,
+                Reach::Subtree => overlap.all_within,
+            }
+        })?;
         let (scope, depth) = (&grant.scope, grant.scope.literal_names().count());
         // A link may stay inside a plain subtree, unless it could lead to something denied there.
         let holds_a_deny = self
@@ -275,6 +287,11 @@ impl Policy {
             None => format!("Add under [[grants]]: {grant}; or run with --allow '{verb}:{at}'"),
         }
     }
+}
+
+/// `/a/b/`, which is the start of the key of all that lies beneath.
+fn folder_key<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    std::iter::once("/").chain(names.flat_map(|name| [name, "/"])).collect()
 }
 
 /// Whether a deny covers `at` under any name that it may stand for.

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use futures::TryStreamExt;
 use howdah_storage::local::blocking;
 use howdah_storage::staging::{StagedNames, token_of};
-use howdah_storage::{Endpoint, Error, ErrorKind, Location, OrMissing, Result};
+use howdah_storage::{Backend, Endpoint, Error, Location, OrMissing, Result};
 use parking_lot::Mutex;
 
 use super::Admitted;
@@ -33,6 +33,8 @@ pub(crate) struct Ledger {
     noted: tokio::sync::Mutex<HashSet<Location>>,
     file: Arc<Mutex<Option<(PathBuf, File)>>>,
     is_kept: AtomicBool,
+    /// Folders where something may be left, for the job itself to clear at its end.
+    doubted: Mutex<HashMap<Location, Arc<dyn Backend>>>,
 }
 
 impl Ledger {
@@ -45,12 +47,28 @@ impl Ledger {
         self.is_kept.store(true, Relaxed);
     }
 
-    /// Passes on the error of a call that may have staged a file although its reply was lost.
-    pub(super) fn doubt(&self, error: Error) -> Error {
-        if error.kind == ErrorKind::Unavailable {
-            self.keep();
+    /// Notes that a file staged for `target` may be left. The ledger stays even if the job clears
+    /// it, since a request whose reply was lost may take effect later still.
+    pub(super) fn doubt(&self, target: &Admitted) {
+        self.keep();
+        let mut doubted = self.doubted.lock();
+        if let Some(folder) = target.at.parent().filter(|_| doubted.len() < REMEMBERED_FOLDERS) {
+            doubted.insert(folder, target.backend.clone());
         }
-        error
+    }
+
+    pub fn has_doubts(&self) -> bool {
+        !self.doubted.lock().is_empty()
+    }
+
+    /// Removes what is left in the doubted folders, once the job stages nothing more.
+    pub async fn clear_doubts(&self) {
+        let doubted = std::mem::take(&mut *self.doubted.lock());
+        for (folder, backend) in doubted {
+            if let Err(error) = clear(backend.as_ref(), &folder, self.token()).await {
+                return tracing::info!("staged files stay until a later run: {error}");
+            }
+        }
     }
 
     /// A name to stage `target` under. A state folder that cannot be used only costs the sweep.
@@ -146,7 +164,7 @@ async fn sweep(job: Arc<JobContext>, target: &Admitted) -> Result<()> {
         let mut left = String::new();
         for folder in folders {
             if folder.endpoint() != target.at.endpoint()
-                || clear(target, &folder, &token).await.is_err()
+                || clear(target.backend.as_ref(), &folder, &token).await.is_err()
             {
                 left += &line(&folder);
             }
@@ -181,11 +199,11 @@ fn abandoned(folder: &Path) -> Result<Vec<Abandoned>> {
     Ok(entries.flatten().filter_map(|entry| take(entry.path())).collect())
 }
 
-async fn clear(target: &Admitted, folder: &Location, token: &str) -> Result<()> {
-    let Some(mut entries) = target.backend.list(folder).await.or_missing()? else { return Ok(()) };
+async fn clear(backend: &dyn Backend, folder: &Location, token: &str) -> Result<()> {
+    let Some(mut entries) = backend.list(folder).await.or_missing()? else { return Ok(()) };
     while let Some(entry) = entries.try_next().await? {
         if token_of(&entry.name) == Some(token) {
-            target.backend.delete(&folder.child(&entry.name)?, true).await.or_missing()?;
+            backend.delete(&folder.child(&entry.name)?, true).await.or_missing()?;
         }
     }
     Ok(())

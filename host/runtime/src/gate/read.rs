@@ -5,17 +5,15 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use howdah_storage::{
-    ByteStream, Capabilities, Checksum, Entry, EntryKind, EntryStream, FileReader, Location, Login,
-    OrMissing, Result, Status, Summary,
+    ByteStream, Capabilities, Checksum, EntryKind, FileReader, Login, OrMissing, Result, Status,
+    Summary,
 };
 
 use super::{Admitted, Gate, Place, Reach, Verb};
 use crate::Source;
 use crate::job::{Chain, Lease, Meter, cancelled};
 
-const PAGE_ENTRIES: usize = 1000;
-/// What a backend may keep for an open listing, and for an open file.
-const LISTING_BYTES: u64 = 256 << 10;
+/// What a backend may keep for an open file.
 const FILE_BYTES: u64 = 4 << 10;
 /// How much is fetched at a time by a job that is short of memory.
 const SMALL_READ: u64 = 2 << 20;
@@ -26,6 +24,9 @@ impl Gate {
     }
 
     pub async fn probe(&self, place: &Place, verb: Verb, is_folder: bool) -> Result<()> {
+        if verb == Verb::Delete && !is_folder {
+            return self.admit_removal(&self.locate(place).await?, false).await.map(drop);
+        }
         let reach = if is_folder { Reach::AnyWithin } else { Reach::Entry };
         let Admitted { at, backend, .. } = self.admit_place(place, verb, reach).await?;
         match backend.status(&at).await.or_missing()? {
@@ -96,17 +97,6 @@ impl Gate {
         let held = Arc::new(self.hold_open(FILE_BYTES)?);
         Ok(File { reader: backend.open(&at).await?, chain: self.chain.clone(), held })
     }
-
-    pub async fn list(self: &Arc<Self>, place: &Place) -> Result<Listing> {
-        let Admitted { target, at, backend } =
-            self.admit_place(place, Verb::List, Reach::Entry).await?;
-        Ok(Listing {
-            _held: self.hold_open(LISTING_BYTES)?,
-            entries: backend.list(&at).await?.fuse().boxed(),
-            gate: self.clone(),
-            at: target.at,
-        })
-    }
 }
 
 /// An open file.
@@ -168,34 +158,4 @@ fn metered(
             let _kept_while_streaming = (&lease, &held);
         })
         .boxed())
-}
-
-/// The entries of a folder that the plugin may see.
-pub struct Listing {
-    entries: EntryStream,
-    gate: Arc<Gate>,
-    at: Location,
-    _held: [Lease; 2],
-}
-
-impl Listing {
-    pub(crate) async fn next_page(&mut self) -> Result<Vec<Entry>> {
-        let mut page = Vec::new();
-        while page.len() < PAGE_ENTRIES
-            && let Some(entry) = self.entries.try_next().await?
-        {
-            if self.gate.shows(&self.at.child(&entry.name)?) {
-                page.push(entry);
-            }
-        }
-        Ok(page)
-    }
-}
-
-impl Gate {
-    /// A grant to list a folder shows its entries, but for staged files and what a deny hides.
-    fn shows(&self, entry: &Location) -> bool {
-        let is_staged = entry.name().and_then(howdah_storage::staging::token_of).is_some();
-        !is_staged && !self.job().policy.is_denied(&self.plugin, Verb::List, entry, Reach::Entry)
-    }
 }

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use async_trait::async_trait;
 use bytes::Bytes;
 use howdah_storage::{
-    self as storage, Error, ErrorKind, Location, Mode, OrMissing, Result, UploadOptions,
-    unsupported,
+    self as storage, Attributes, Error, ErrorKind, Location, Mode, OrMissing, Result,
+    UploadOptions, unsupported,
 };
 use sha2::{Digest, Sha256};
 
@@ -167,14 +167,19 @@ impl Gate {
             .shield(async move {
                 let Admitted { at, backend, .. } = &naming.admitted;
                 let options = gate.upload_options(&naming, file).await;
-                let inner = backend
-                    .upload(at, options)
-                    .await
-                    .map_err(|error| gate.job().ledger.doubt(gate.explain_clash(&naming, error)))?;
+                let staged_name = options.staged_name.clone();
+                let inner = backend.upload(at, options).await.map_err(|error| {
+                    if error.kind == ErrorKind::Unavailable {
+                        gate.job().ledger.doubt(&naming.admitted);
+                    }
+                    gate.explain_clash(&naming, error)
+                })?;
                 Ok(Upload {
                     inner: Some(inner),
                     gate,
                     naming,
+                    staged_name,
+                    ceiling: None,
                     bytes: 0,
                     failure: None,
                     memory,
@@ -217,6 +222,8 @@ pub struct Upload {
     inner: Option<Box<dyn storage::Upload>>,
     gate: Arc<Gate>,
     naming: Naming,
+    staged_name: String,
+    ceiling: Option<u16>,
     bytes: u64,
     /// After a failed write, what is staged is not what the plugin meant.
     failure: Option<Error>,
@@ -238,13 +245,41 @@ impl Upload {
         self.usable()?.flush().await.inspect_err(|error| self.spoil(error.clone()))
     }
 
+    pub(crate) async fn narrow(&mut self, ceiling: u16) -> Result<()> {
+        if self.gate.job().is_validating() || !self.naming.admitted.backend.capabilities().modes {
+            return Ok(());
+        }
+        self.ceiling = Some(ceiling & self.ceiling.unwrap_or(ceiling));
+        self.flush().await?;
+        let staged = self.naming.admitted.at.sibling(&self.staged_name)?;
+        self.keep_to_ceiling(&staged).await.inspect_err(|error| self.spoil(error.clone()))
+    }
+
+    async fn keep_to_ceiling(&mut self, at: &Location) -> Result<()> {
+        let (Some(ceiling), backend) = (self.ceiling, &self.naming.admitted.backend) else {
+            return Ok(());
+        };
+        let mode = backend.status(at).await.or_missing()?.and_then(|status| status.mode);
+        match mode.filter(|mode| mode & !ceiling != 0) {
+            Some(mode) => {
+                let narrower = Attributes { mode: Some(mode & ceiling), ..Attributes::default() };
+                backend.set_attributes(at, &narrower).await
+            }
+            None => Ok(()),
+        }
+    }
+
     pub(crate) async fn commit(mut self) -> Result<u64> {
         let job = self.gate.job().clone();
         job.shield(async move {
             let (gate, naming, bytes) = (self.gate.clone(), self.naming.clone(), self.bytes);
             gate.publish(&naming, bytes, self.usable()?.commit()).await?;
             self.inner.take();
-            Ok(bytes)
+            // Some stores stage under no name, or set the mode only as they commit.
+            let kept = self.keep_to_ceiling(&naming.admitted.at).await;
+            kept.map(|()| bytes).map_err(|error| {
+                Error::new(ErrorKind::Other, format!("it is written, but may be too open: {error}"))
+            })
         })
         .await
     }
@@ -271,11 +306,11 @@ impl Sink for Upload {
 impl Drop for Upload {
     fn drop(&mut self) {
         let Some(mut inner) = self.inner.take() else { return };
-        let job = self.gate.job().clone();
+        let (job, target) = (self.gate.job().clone(), self.naming.admitted.clone());
         self.gate.job().in_background(async move {
             if let Err(error) = inner.abort().await {
-                tracing::info!("a staged file stays until a later run: {error}");
-                job.ledger.keep();
+                tracing::info!("cannot remove a staged file yet: {error}");
+                job.ledger.doubt(&target);
             }
         });
     }

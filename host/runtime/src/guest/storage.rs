@@ -1,5 +1,6 @@
 //! The `storage` interface. Every call goes to the gate.
 
+use futures::{StreamExt, TryStreamExt, stream};
 use howdah_storage::{Checksum, Summary};
 use wasmtime::Result;
 use wasmtime::component::Resource;
@@ -10,6 +11,9 @@ use super::{Answer, Guest, answer};
 use crate::Source;
 use crate::body::Spool;
 use crate::gate::{Appender, File, Gate, Listing, Upload};
+
+/// Of the calls that take a list.
+const AT_ONCE: usize = 32;
 
 fn gated<T>(gate: &Gate, outcome: howdah_storage::Result<T>) -> Answer<T> {
     answer(outcome.inspect_err(|error| gate.note_escape(error)))
@@ -115,6 +119,15 @@ impl storage::Host for Guest {
         gated(&self.step.gate, self.step.gate.make_directory(&at.into(), mode.into()).await)
     }
 
+    async fn make_directories(&mut self, folders: Vec<(Place, storage::NewMode)>) -> Answer<()> {
+        let gate = &self.step.gate;
+        let make = async |(at, mode): (Place, storage::NewMode)| {
+            gate.make_directory(&at.into(), mode.into()).await
+        };
+        let making = stream::iter(folders).map(make).buffered(AT_ONCE);
+        gated(gate, making.boxed().try_collect().await)
+    }
+
     async fn rename(&mut self, from: Place, to: Place, condition: Condition) -> Answer<()> {
         gated(
             &self.step.gate,
@@ -155,6 +168,11 @@ impl storage::HostListing for Guest {
         self.give_if_ok(listing)
     }
 
+    async fn open_ahead(&mut self, at: Place) -> Result<Resource<Listing>> {
+        let listing = self.step.gate.list_ahead(at.into());
+        self.give(listing)
+    }
+
     async fn next_page(&mut self, listing: Resource<Listing>) -> Answer<Vec<storage::Entry>> {
         let convert = |entry: howdah_storage::Entry| storage::Entry {
             name: entry.name,
@@ -173,6 +191,20 @@ impl storage::HostFile for Guest {
     async fn open(&mut self, at: Place) -> Answer<Resource<File>> {
         let file = self.step.gate.open(&at.into()).await;
         self.give_if_ok(file)
+    }
+
+    async fn open_all(
+        &mut self,
+        files: Vec<Place>,
+    ) -> Result<Vec<Result<Resource<File>, types::Error>>> {
+        let gate = self.step.gate.clone();
+        let open = async |at: Place| gate.open(&at.into()).await;
+        let (mut opening, mut answers) =
+            (stream::iter(files).map(open).buffered(AT_ONCE).boxed(), Vec::new());
+        while let Some(file) = opening.next().await {
+            answers.push(self.give_if_ok(file)?);
+        }
+        Ok(answers)
     }
 
     async fn length(&mut self, file: Resource<File>) -> Result<u64> {
@@ -227,6 +259,10 @@ impl storage::HostUpload for Guest {
 
     async fn flush(&mut self, upload: Resource<Upload>) -> Answer<()> {
         answer(self.table.get_mut(&upload)?.flush().await)
+    }
+
+    async fn narrow(&mut self, upload: Resource<Upload>, ceiling: u16) -> Answer<()> {
+        answer(self.table.get_mut(&upload)?.narrow(ceiling).await)
     }
 
     async fn commit(&mut self, upload: Resource<Upload>) -> Answer<u64> {

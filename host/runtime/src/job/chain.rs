@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::JobContext;
-use super::fairness::thread_time;
+use super::fairness::timed;
 
 /// An error with the step and the message that it belongs to: one entry of the error view, or
 /// the reason why a job failed.
@@ -87,9 +87,7 @@ impl Chain {
     ) -> Result<T> {
         let (mut call, mut used) = (std::pin::pin!(call), Duration::ZERO);
         let metered = std::future::poll_fn(|context| {
-            let start = thread_time();
-            let progress = call.as_mut().poll(context);
-            let elapsed = thread_time().saturating_sub(start);
+            let (progress, elapsed) = timed(|| call.as_mut().poll(context));
             used += elapsed;
             self.job
                 .budget

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 use super::{Budget, ErrorView, Meter, Progress};
 use crate::Host;
 use crate::account::Account;
-use crate::gate::{Ledger, Policy, StagedFolders};
+use crate::gate::{Ledger, Policy, Sightings, StagedFolders};
 
 /// A plugin chooses the names, so their number and length need a bound.
 const MAX_COUNTS: usize = 64;
@@ -55,6 +55,7 @@ pub(crate) struct JobContext {
     pub preview_reads: Arc<Meter>,
     /// Digests of the URLs that this job wrote.
     pub written: Mutex<HashSet<u128>>,
+    pub sightings: Sightings,
     /// What has landed at the ends of files, which a second run would add again.
     pub bytes_appended: AtomicU64,
     /// Stands for the file of the last staged appender that was opened.
@@ -89,6 +90,7 @@ impl JobContext {
             is_validating: AtomicBool::new(false),
             preview_reads: Meter::new("preview", PREVIEW_READ_BYTES),
             written: Mutex::default(),
+            sightings: Sightings::default(),
             bytes_appended: AtomicU64::new(0),
             rolling_file: Mutex::default(),
             message_in_hand: Mutex::default(),
@@ -184,6 +186,12 @@ impl JobContext {
             let job = self.clone();
             self.in_background(async move { job.staged_folders.remove_all(&job.ledger).await });
             self.settle(false).await;
+        }
+        // After a failure the server is likely still away, and the next run sweeps anyway.
+        if !has_failed && self.ledger.has_doubts() {
+            let job = self.clone();
+            self.in_background(async move { job.ledger.clear_doubts().await });
+            self.settle(true).await;
         }
         self.ledger.close();
         self.summary.lock().clone()

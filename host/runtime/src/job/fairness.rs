@@ -4,6 +4,7 @@
 //! From then on they run on threads of low priority, so that the system itself prefers everybody
 //! else. There, tenants take turns, however many instances each has.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
@@ -114,8 +115,25 @@ pub(crate) async fn fairly<T: Send + 'static>(
     }
 }
 
-/// The time that this thread has computed. Unlike the clock, it stands still while others run.
-pub(super) fn thread_time() -> Duration {
+/// Runs `work`, and answers how long it computed. The clock will do for a short while. Over a long
+/// one the thread may have been stopped, so its own time is asked for, which takes a system call.
+pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    const SHORT: Duration = Duration::from_micros(200);
+    thread_local! {
+        static READING: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
+    }
+    let start = Instant::now();
+    let recent = READING.get().filter(|(time, _)| start - *time < SHORT);
+    let reading = recent.unwrap_or_else(|| (start, thread_time()));
+    READING.set(Some(reading));
+    let (output, elapsed) = (work(), start.elapsed());
+    match elapsed < SHORT {
+        true => (output, elapsed),
+        false => (output, elapsed.min(thread_time().saturating_sub(reading.1))),
+    }
+}
+
+fn thread_time() -> Duration {
     // Through the C library: rustix's own way to the clock crashes under Valgrind.
     nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Into::into)
 }

@@ -51,6 +51,18 @@ pub trait Output: Send {
     /// is the body's own, which falls under the `on-error` of the step that produced it.
     async fn message(&mut self, header: Header, body: Option<Source>) -> Result<()>;
 
+    /// As [`Self::message`], with the header as the text of a JSON object. An output that has a
+    /// type of its own for it can save the parsing.
+    async fn message_as_json(&mut self, header: &str, body: Option<Source>) -> Result<()> {
+        let header = serde_json::from_str(header).map_err(|fault| {
+            Error::new(
+                ErrorKind::PluginFailed,
+                format!("a message's header is not usable: {fault}"),
+            )
+        })?;
+        self.message(header, body).await
+    }
+
     /// Called after the last message, before `on-success` runs. An error fails the job.
     async fn end(&mut self) -> Result<()> {
         Ok(())
@@ -182,7 +194,9 @@ async fn execute(
     // What follows may remove the source, so the files must not be only in a cache by then.
     job.wants_durable_files.store(!plan.on_success.steps.is_empty(), Relaxed);
     let is_cut_short = plan.main.has_disabled_step && !plan.on_success.steps.is_empty();
+    job.sightings.record(!plan.on_success.steps.is_empty());
     let outcome = run_chain(plan.main, input, output).await;
+    job.sightings.record(false);
     job.settle(outcome.is_err()).await;
     let summary = job.summary.lock().clone();
     match outcome {
@@ -316,13 +330,7 @@ async fn run_step(
 
 async fn deliver(chain: &Chain, mut messages: Receiver, output: &mut dyn Output) -> Result<()> {
     while let Some(message) = messages.recv().await.ok_or_else(cancelled)? {
-        let header = serde_json::from_str(&message.header).map_err(|fault| {
-            Error::new(
-                ErrorKind::PluginFailed,
-                format!("a message's header is not usable: {fault}"),
-            )
-        })?;
-        match output.message(header, message.body).await {
+        match output.message_as_json(&message.header, message.body).await {
             Err(_) if message.has_failed.load(Relaxed) => chain.ensure_running()?,
             delivered => delivered?,
         }

@@ -6,7 +6,7 @@ mod settings;
 
 use std::path::Path;
 
-use howdah_storage::{Error, Result};
+use howdah_storage::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -15,6 +15,8 @@ pub(crate) use self::schema::Schema;
 pub(crate) use self::settings::Settings;
 use crate::config::Origin;
 use crate::document::{Document, unknown};
+
+const MAX_TOML_MARKS: usize = 20_000;
 
 /// Steps that stream messages to one another, and what to do when they have ended.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -105,6 +107,12 @@ impl Pipeline {
 
     /// Parses TOML or JSON. Errors call it `name`.
     pub fn parse(name: &str, text: &str) -> Result<Self> {
+        // Text may come from a tenant, and the TOML parser takes a kilobyte for each table.
+        let tables = text.bytes().filter(|byte| b".{[".contains(byte)).count();
+        if tables > MAX_TOML_MARKS && !text.trim_start().starts_with('{') {
+            let message = format!("{name} has more than {MAX_TOML_MARKS} dots and brackets");
+            return Err(Error::new(ErrorKind::Limit, message).fix("Send it as JSON."));
+        }
         Self::from_document(Document::parse(name, text)?)
     }
 

@@ -50,7 +50,7 @@ impl Schema {
         for (name, value) in settings {
             let property = &self.schema["properties"][name];
             if let Value::String(text) = value
-                && ["enum", "oneOf"].iter().any(|key| property.get(key).is_some())
+                && is_choice(property)
                 && let Some(choice) = self
                     .choices(name)
                     .into_iter()
@@ -114,9 +114,10 @@ impl Schema {
                 Error::invalid(format!("the setting `{name}` is missing"))
                     .fix(format!("Add `{name}` under `with`."))
             }
-            (Kind::Enum { .. } | Kind::OneOfNotValid { .. }, Value::String(typed))
-                if !choices.is_empty() =>
-            {
+            (
+                Kind::Enum { .. } | Kind::OneOfNotValid { .. } | Kind::AnyOf { .. },
+                Value::String(typed),
+            ) if is_choice(property) && !choices.is_empty() => {
                 unknown(name, typed, choices.iter().map(String::as_str))
             }
             (Kind::Type { .. } | Kind::AnyOf { .. } | Kind::OneOfNotValid { .. }, found) => {
@@ -136,6 +137,12 @@ impl Schema {
         };
         (pointer.into(), error)
     }
+}
+
+/// Whether a setting is one of some words. One that is optional has them a level down.
+fn is_choice(schema: &Value) -> bool {
+    ["enum", "oneOf"].iter().any(|key| schema.get(key).is_some())
+        || schema["anyOf"].as_array().is_some_and(|branches| branches.iter().any(is_choice))
 }
 
 /// The value itself is left out, since it may be a password.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use howdah_storage::{Error, Result};
+use howdah_storage::{Error, ErrorKind, Result};
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 
@@ -12,6 +12,8 @@ use crate::OperationKind;
 use crate::document::{child, unknown};
 use crate::job::{Chain, JobContext};
 use crate::wasm::{Evaluator, Plugin};
+
+const MAX_EXPRESSIONS: usize = 250;
 
 pub(crate) struct Settings {
     plugin: Arc<Plugin>,
@@ -179,6 +181,11 @@ fn fill(
     expressions: &mut Vec<(String, String)>,
 ) -> Result<(), Fault> {
     if let Some(source) = tagged(value, "expr") {
+        if expressions.len() == MAX_EXPRESSIONS {
+            let message = format!("a step has more than {MAX_EXPRESSIONS} expressions");
+            let error = Error::new(ErrorKind::Limit, message);
+            return Err((pointer, error.fix("Have one expression give the whole list.")));
+        }
         expressions.push((pointer, source.into()));
     } else if let Some(name) = tagged(value, "secret") {
         let secrets = &job.account.secrets;

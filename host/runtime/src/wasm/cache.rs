@@ -6,7 +6,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
@@ -25,14 +24,18 @@ impl Cache {
     }
 
     /// A cache that cannot be used only costs time.
-    pub fn compile(&self, engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Component> {
+    pub fn compile(
+        &self,
+        engine: &Engine,
+        wasm: &[u8],
+        sha256: &str,
+    ) -> wasmtime::Result<Component> {
         let Some(folder) = self.0.as_deref().filter(|folder| is_private(folder)) else {
             return Component::from_binary(engine, wasm);
         };
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
-        let name =
-            format!("{}-{:016x}.{EXTENSION}", hex::encode(Sha256::digest(wasm)), settings.finish());
+        let name = format!("{sha256}-{:016x}.{EXTENSION}", settings.finish());
         let path = folder.join(name);
         #[expect(unsafe_code, reason = "wasmtime cannot verify native code")]
         // SAFETY: only this user can write the folder, only `store` writes entries, each from

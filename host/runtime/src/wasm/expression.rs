@@ -62,7 +62,15 @@ impl Evaluator {
             let compiled = exports.call_compile(&mut store, &self.sources, &self.params).await?;
             Ok((exports, compiled))
         };
-        let outcome: Result<wasmtime::Result<_>> = self.chain.supervise(None, compile).await;
+        let too_long = || {
+            Error::new(
+                ErrorKind::Limit,
+                format!("the expressions took over {TIME_LIMIT:?} to compile"),
+            )
+            .fix("Shorten them.")
+        };
+        let outcome: Result<wasmtime::Result<_>> =
+            self.chain.supervise(Some((TIME_LIMIT, &too_long)), compile).await;
         let (exports, compiled) = outcome
             .and_then(|outcome| outcome.map_err(|trap| crashed(&trap)))
             .map_err(|error| (0, error))?;

@@ -45,11 +45,15 @@ impl Engine {
     }
 
     /// Compiles a component, or takes it from the cache.
-    pub async fn compile(&self, wasm: impl AsRef<[u8]> + Send + 'static) -> Result<Component> {
+    pub async fn compile(
+        &self,
+        wasm: impl AsRef<[u8]> + Send + 'static,
+        sha256: String,
+    ) -> Result<Component> {
         let Self { inner, cache } = self.clone();
         blocking(move || {
             cache
-                .compile(&inner, wasm.as_ref())
+                .compile(&inner, wasm.as_ref(), &sha256)
                 .map_err(|error| fault("it is not a WebAssembly component", &error))
         })
         .await

@@ -30,10 +30,15 @@ pub(crate) struct Plugin {
     pub schemas: Vec<Schema>,
 }
 
-#[derive(PartialEq)]
 enum Origin {
-    Bundled(&'static [u8]),
+    Bundled(howdah_bundled::Component),
     File(PluginConfig),
+}
+
+impl Origin {
+    fn file(&self) -> Option<&PluginConfig> {
+        if let Self::File(config) = self { Some(config) } else { None }
+    }
 }
 
 pub(crate) struct Plugins {
@@ -53,7 +58,7 @@ impl Plugins {
         let plugins = all.map(|(name, origin)| {
             let same = earlier
                 .and_then(|earlier| earlier.plugins.get(&name))
-                .filter(|(was, _)| *was == origin);
+                .filter(|(was, _)| was.file() == origin.file());
             (name, (origin, same.map(|(_, loaded)| loaded.clone()).unwrap_or_default()))
         });
         Self {
@@ -73,17 +78,19 @@ impl Plugins {
 
     /// The JavaScript engine, which only pipelines with an expression pay for.
     pub async fn expression(&self, host: &Host) -> Result<&Component> {
-        self.expression.get_or_try_init(|| host.0.engine.compile(howdah_bundled::EXPRESSION)).await
+        let howdah_bundled::Component { wasm, sha256 } = howdah_bundled::EXPRESSION;
+        self.expression.get_or_try_init(|| host.0.engine.compile(wasm, sha256.into())).await
     }
 }
 
 async fn load(host: &Host, name: &str, origin: &Origin) -> Result<Arc<Plugin>> {
     let engine = &host.0.engine;
     let component = match origin {
-        Origin::Bundled(wasm) => engine.compile(*wasm).await?,
+        Origin::Bundled(bundled) => engine.compile(bundled.wasm, bundled.sha256.into()).await?,
         Origin::File(config) => {
             let config = config.clone();
-            engine.compile(blocking(move || read_pinned(&config)).await?).await?
+            let (wasm, sha256) = blocking(move || read_pinned(&config)).await?;
+            engine.compile(wasm, sha256).await?
         }
     };
     let code = Code::link(engine, &component)?;
@@ -97,7 +104,8 @@ async fn load(host: &Host, name: &str, origin: &Origin) -> Result<Arc<Plugin>> {
     Ok(Arc::new(Plugin { name: name.into(), is_bundled, code, description, schemas }))
 }
 
-fn read_pinned(config: &PluginConfig) -> Result<Vec<u8>> {
+/// The component and its digest.
+fn read_pinned(config: &PluginConfig) -> Result<(Vec<u8>, String)> {
     let (path, mut wasm) = (config.path.display(), Vec::new());
     let read = std::fs::File::open(&config.path)
         .and_then(|file| file.take(MAX_PLUGIN_BYTES + 1).read_to_end(&mut wasm));
@@ -112,5 +120,5 @@ fn read_pinned(config: &PluginConfig) -> Result<Vec<u8>> {
         ))
         .fix("If you trust the new file, put its digest in the configuration."));
     }
-    Ok(wasm)
+    Ok((wasm, digest))
 }

@@ -1,9 +1,11 @@
 //! Planning: walking the sources beside the target, to find what to copy and what to delete.
 
+mod strays;
+
 use std::collections::{HashMap, HashSet};
 
-use howdah_sdk::files::{self, Entries, Found};
-use howdah_sdk::storage::{self, Capabilities, EntryKind, Listing, NewMode, Status};
+use howdah_sdk::files::{self, Ahead, Entries, Found};
+use howdah_sdk::storage::{self, Capabilities, Entry, EntryKind, NewMode, Place, Status};
 use howdah_sdk::{Error, ErrorKind, OrMissing, Result, job};
 use regex_lite::Regex;
 
@@ -84,13 +86,21 @@ impl Transfer {
             batches,
             finishing: Lines::new(),
             ending: Ending::default(),
-            has_files: false,
+            files: 0,
+            empty_source: None,
+            has_strays: false,
+            ahead: Ahead::default(),
+            made: HashSet::new(),
             depth: 0,
         };
         walk.top()?;
-        if self.deletes && !walk.has_files && !self.allows_empty && !walk.ending.is_incomplete {
+        let is_suspect = self.deletes && (walk.files == 0 || walk.has_strays);
+        if let Some(source) = walk.empty_source.as_ref().filter(|_| is_suspect)
+            && !self.allows_empty
+            && !walk.ending.is_incomplete
+        {
             let message = format!(
-                "the source has no files, so everything in {} would be deleted",
+                "the source has no files in {source}, so all of it in {} would be deleted",
                 self.destination
             );
             return Err(Error::invalid(message, "Check the source, or set allow-empty."));
@@ -122,26 +132,16 @@ impl Transfer {
         let access = &self.rules.access;
         self.check_preserved(&self.destination, Capabilities::all())?;
         let mut taken = HashMap::new();
-        let mut claim =
-            |name: &str, source: &str| match taken.insert(name.to_owned(), source.to_owned()) {
-                Some(other) => Err(Error::invalid(
-                    format!(
-                        "{other} and {source} would both become {}",
-                        files::join(&self.destination, name)
-                    ),
-                    "Copy them to different folders.",
-                )),
-                None => Ok(()),
-            };
+        let mut claim = |name: &str, source: &str| match taken
+            .insert(name.to_owned(), source.to_owned())
+        {
+            Some(other) => Err(name_clash(&other, source, &files::join(&self.destination, name))),
+            None => Ok(()),
+        };
         for (url, status) in &self.sources {
             let (source, target) = (access.place(url), access.place(&self.target_of(url, status)));
             self.check_preserved(url, Capabilities::EXTENDED)?;
-            if storage::contains(&source, &target)? {
-                return Err(Error::invalid(
-                    format!("{url} cannot be copied or moved onto or into itself"),
-                    "Choose a destination outside it.",
-                ));
-            }
+            refuse_into_itself(&source, &target)?;
             if self.deletes && storage::contains(&access.place(&self.destination), &source)? {
                 return Err(Error::invalid(
                     format!("{url} is inside the destination, so `delete` would remove it"),
@@ -187,9 +187,32 @@ impl Transfer {
         }
     }
 
+    /// Whether a source folder gets its like. One that is excluded but private does: made only on
+    /// the way to a file in it, it would be as open as any.
+    fn makes(&self, url: &str, status: &Status) -> bool {
+        !self.excludes(url) || status.mode.is_some_and(|mode| mode & 0o055 != 0o055)
+    }
+
     fn excludes(&self, url: &str) -> bool {
         self.filters.iter().any(|filter| filter.is_match(url))
     }
+}
+
+pub fn refuse_into_itself(source: &Place, target: &Place) -> Result<()> {
+    if !storage::contains(source, target)? {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        format!("{} cannot be copied or moved onto or into itself", source.location),
+        "Choose a destination outside it.",
+    ))
+}
+
+pub fn name_clash(one: &str, other: &str, target: &str) -> Error {
+    Error::invalid(
+        format!("{one} and {other} would both become {target}"),
+        "Put them into different folders.",
+    )
 }
 
 struct Walk<'a, 'b> {
@@ -197,18 +220,29 @@ struct Walk<'a, 'b> {
     batches: Batches<'a, 'b>,
     finishing: Lines,
     ending: Ending,
-    has_files: bool,
+    /// Those that no filter excludes.
+    files: u64,
+    /// A folder among the sources that has none of them.
+    empty_source: Option<String>,
+    has_strays: bool,
+    ahead: Ahead,
+    /// Target folders that were made ahead of their turn.
+    made: HashSet<String>,
     depth: usize,
 }
 
 impl Walk<'_, '_> {
     fn top(&mut self) -> Result<()> {
         let Transfer { sources, destination, layout, rules, .. } = self.transfer;
-        let is_there = files::exists(&rules.access.place(destination))?;
-        if *layout != Layout::AsDestination && !is_there {
+        let is_there =
+            *layout == Layout::AsDestination || files::exists(&rules.access.place(destination))?;
+        if !is_there {
             let only_folder =
                 sources.first().filter(|_| sources.len() == 1 && *layout == Layout::Contents);
-            self.make_folder(destination, only_folder.and_then(|(_, status)| status.mode))?;
+            self.make_folders([(
+                destination.clone(),
+                only_folder.and_then(|(_, status)| status.mode),
+            )])?;
         }
         if *layout == Layout::Contents {
             let (folders, files): (Vec<_>, Vec<_>) =
@@ -244,18 +278,19 @@ impl Walk<'_, '_> {
     }
 
     /// By name. A target that may only be written counts as empty: each commit still checks.
-    fn listing_of(&self, url: &str) -> Result<Vec<Present>> {
-        let (mut present, listing) = match Listing::open(&self.transfer.rules.access.place(url)) {
-            Err(error) if error.kind == ErrorKind::Denied && !self.transfer.deletes => {
-                return Ok(Vec::new());
-            }
-            listing => (Vec::new(), listing?),
-        };
-        while let page @ [_, ..] = &mut listing.next_page()?[..] {
-            present.extend(
-                page.iter_mut()
-                    .map(|entry| Present::new(std::mem::take(&mut entry.name), &entry.status)),
-            );
+    fn listing_of(&mut self, url: &str) -> Result<Vec<Present>> {
+        let (mut present, listing) =
+            (Vec::new(), self.ahead.open(&self.transfer.rules.access, url));
+        loop {
+            let page =
+                match listing.as_ref().map_err(Error::clone).and_then(|open| open.next_page()) {
+                    Err(error) if error.kind == ErrorKind::Denied && !self.transfer.deletes => {
+                        break;
+                    }
+                    Ok(page) if page.is_empty() => break,
+                    page => page?,
+                };
+            present.extend(page.into_iter().map(|entry| Present::new(entry.name, &entry.status)));
         }
         present.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(present)
@@ -273,25 +308,47 @@ impl Walk<'_, '_> {
         let mut present = if is_there { self.listing_of(target)? } else { Vec::new() };
         let (mut new_names, may_have_strays) =
             (HashSet::new(), self.transfer.deletes && !present.is_empty());
-        let mut place = |walk: &mut Self, url: &str, status: &Status| {
+        let mut place = |walk: &mut Self, url: &str, status: &Status, next_folders: &[&Entry]| {
             let name = files::base_name(url);
-            let found =
-                present.binary_search_by(|present| (*present.name).cmp(name)).ok().map(|index| {
-                    present[index].has_source = true;
-                    (present[index].kind, present[index].existing)
-                });
+            let find = |name: &str| present.binary_search_by(|entry| (*entry.name).cmp(name)).ok();
+            let (folder, mut new) = (&url[..url.len() - name.len()], Vec::new());
+            for Entry { name, status } in next_folders {
+                let (source, target) = ([folder, name].concat(), files::join(target, name));
+                match find(name).map(|index| present[index].kind) {
+                    Some(EntryKind::Directory) => walk.ahead.fetch(&rules.access, target),
+                    None if walk.transfer.makes(&source, status) => new.push((target, status.mode)),
+                    _ => {}
+                }
+                walk.ahead.fetch(&rules.access, source);
+            }
+            // Neighbouring folders are made together, which costs the round trips of one.
+            let own = files::join(target, name);
+            let is_due = !new.is_empty() && find(name).is_none() && !walk.made.contains(&own);
+            if is_due && walk.transfer.makes(url, status) {
+                new.push((own, status.mode));
+                new.retain(|(url, _)| walk.made.insert(url.clone()));
+                walk.make_folders(new)?;
+            }
+            let found = find(name).map(|index| {
+                present[index].has_source = true;
+                (present[index].kind, present[index].existing)
+            });
             if may_have_strays && found.is_none() {
                 new_names.insert(name.to_lowercase());
             }
             walk.entry(url, status, files::join(target, name), found)
         };
-        files.iter().try_for_each(|(url, status)| place(self, url, status))?;
+        files.iter().try_for_each(|(url, status)| place(self, url, status, &[]))?;
         for folder in folders {
-            let mut entries = Entries::open(&rules.access, folder);
+            let mut entries = self.ahead.open(&rules.access, folder).map(Entries::of);
+            let files_before = self.files;
             loop {
                 match entries.as_mut().map_err(|error| error.clone()).and_then(Entries::read) {
                     Ok(Some(entry)) => {
-                        place(self, &files::join(folder, &entry.name), &entry.status)?
+                        let open =
+                            entries.iter().filter(|_| entry.status.kind == EntryKind::Directory);
+                        let next: Vec<_> = open.flat_map(Entries::next_folders).collect();
+                        place(self, &files::join(folder, &entry.name), &entry.status, &next)?
                     }
                     Ok(None) => break,
                     Err(error) => {
@@ -303,30 +360,12 @@ impl Walk<'_, '_> {
                     }
                 }
             }
-        }
-        for stray in present.iter().filter(|present| self.transfer.deletes && !present.has_source) {
-            let sources: Vec<_> =
-                folders.iter().map(|folder| files::join(folder, &stray.name)).collect();
-            // A listing leaves out what a grant hides, and a store may ignore letter case.
-            let is_absent = |source: &String| {
-                let status = storage::get_status(&rules.access.place(source));
-                status.is_err_and(|error| {
-                    matches!(error.kind, ErrorKind::NotFound | ErrorKind::Invalid)
-                })
-            };
-            // On such a target the stray may be the very file that a new name is copied to.
-            let is_copied_to = new_names.contains(&stray.name.to_lowercase()) && {
-                let spellings = [stray.name.to_uppercase(), stray.name.to_lowercase()];
-                let other = spellings
-                    .iter()
-                    .map(String::as_str)
-                    .find(|name| *name != &*stray.name)
-                    .unwrap_or(&stray.name);
-                files::exists(&rules.access.place(&files::join(target, other)))?
-            };
-            if !is_copied_to && sources.iter().all(is_absent) {
-                self.condemn(files::join(target, &stray.name), stray.kind, &sources)?;
+            if self.depth == 0 && self.files == files_before {
+                self.empty_source = Some((*folder).into());
             }
+        }
+        if self.transfer.deletes {
+            self.condemn_strays(folders, target, &present, &new_names)?;
         }
         Ok(())
     }
@@ -349,6 +388,7 @@ impl Walk<'_, '_> {
                 format!("the {ours} {url} cannot take the place of the {theirs} {target}"),
                 "Move one of them away.",
             );
+            self.ahead.forget(url);
             self.ending.is_incomplete = true;
             return self.ending.tally.note_failure(rules, url, &target, &error, false);
         }
@@ -364,10 +404,10 @@ impl Walk<'_, '_> {
             job::count("links-passed-over", 1);
             return Ok(());
         };
-        self.has_files = true;
         if transfer.excludes(url) || !transfer.period.includes(url, &status)? {
             return Ok(());
         }
+        self.files += 1;
         job::expect(1, status.length);
         self.batches.add(&Item {
             source: url.into(),
@@ -387,8 +427,8 @@ impl Walk<'_, '_> {
             ));
         }
         let (rules, is_excluded) = (&self.transfer.rules, self.transfer.excludes(url));
-        if !is_there && !is_excluded {
-            self.make_folder(&target, status.mode)?;
+        if !is_there && self.transfer.makes(url, status) && !self.made.remove(&target) {
+            self.make_folders([(target.clone(), status.mode)])?;
         }
         self.depth += 1;
         self.merge(&[url], &[], &target, is_there)?;
@@ -404,46 +444,12 @@ impl Walk<'_, '_> {
         }))
     }
 
-    /// No more open to others than its source, and open to its owner, who has yet to fill it.
-    fn make_folder(&self, url: &str, source_mode: Option<u16>) -> Result<()> {
+    /// Each no more open to others than its source, and open to its owner, who has yet to fill it.
+    fn make_folders(&self, folders: impl IntoIterator<Item = (String, Option<u16>)>) -> Result<()> {
         let rules = &self.transfer.rules;
-        if rules.is_dry_run {
-            Ok(())
-        } else {
-            storage::make_directory(
-                &rules.access.place(url),
-                NewMode::choose(None, source_mode.map(|mode| mode | 0o700)),
-            )
-        }
-    }
-
-    /// Notes the deletion of a target that has no source, or of all in it that no filter spares.
-    /// `sources` are the URLs that it would have in the sources.
-    fn condemn(&mut self, url: String, kind: EntryKind, sources: &[String]) -> Result<()> {
-        let transfer = self.transfer;
-        let is_spared = |relative: &str| {
-            sources.iter().any(|source| {
-                transfer.excludes(files::join(source, relative).trim_end_matches('/'))
-            })
-        };
-        if is_spared("") {
-            return Ok(());
-        }
-        let (mut files, mut spares_any) = (u64::from(kind != EntryKind::Directory), false);
-        if kind == EntryKind::Directory {
-            files::walk(&transfer.rules.access, &url, &mut |found| {
-                files += u64::from(found.status.kind != EntryKind::Directory);
-                spares_any |= is_spared(found.relative);
-                Ok(!spares_any)
-            })?;
-        }
-        if !spares_any {
-            return self.finishing.push(&Finishing::Delete(url, files));
-        }
-        self.listing_of(&url)?.iter().try_for_each(|inner| {
-            let sources: Vec<_> =
-                sources.iter().map(|source| files::join(source, &inner.name)).collect();
-            self.condemn(files::join(&url, &inner.name), inner.kind, &sources)
-        })
+        let folders = folders.into_iter().filter(|_| !rules.is_dry_run).map(|(url, mode)| {
+            (rules.access.place(&url), NewMode::choose(None, mode.map(|mode| mode | 0o700)))
+        });
+        storage::make_directories(&folders.collect::<Vec<_>>())
     }
 }

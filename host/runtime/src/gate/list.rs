@@ -1,0 +1,125 @@
+//! Listings behind the gate, which show only what the plugin may see.
+
+use std::sync::Arc;
+
+use futures::future::OptionFuture;
+use futures::{StreamExt, TryStreamExt};
+use howdah_storage::{Entry, EntryStream, Location, Result, staging};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::upload::digest;
+use super::{Admitted, Gate, Place, Reach, Verb};
+use crate::job::Lease;
+
+const PAGE_ENTRIES: usize = 1000;
+/// What a backend may keep for an open listing.
+const LISTING_BYTES: u64 = 256 << 10;
+
+/// The entries of a folder.
+pub struct Listing(State);
+
+enum State {
+    Open(Folder),
+    /// With nothing fetched, the folder is opened anew, and that reports what is wrong.
+    Ahead {
+        gate: Arc<Gate>,
+        place: Place,
+        fetching: Option<Fetching>,
+    },
+}
+
+type Fetching = AbortOnDropHandle<Option<(Folder, Vec<Entry>)>>;
+
+struct Folder {
+    entries: EntryStream,
+    gate: Arc<Gate>,
+    at: Location,
+    hides_arrivals: bool,
+    _held: [Lease; 2],
+}
+
+impl Gate {
+    pub async fn list(self: &Arc<Self>, place: &Place) -> Result<Listing> {
+        self.open_folder(place).await.map(|folder| Listing(State::Open(folder)))
+    }
+
+    pub fn list_ahead(self: &Arc<Self>, place: Place) -> Listing {
+        let (gate, wanted) = (self.clone(), place.clone());
+        let fetch = async move {
+            // The plugin may never read it, so a denial is not recorded, and nothing goes short for it.
+            let job = gate.job();
+            let at = job.host.0.connections.locate(job, &wanted).await.ok()?.at;
+            gate.fence(&at, Verb::List, Reach::Entry).filter(|_| {
+                job.budget.memory.has_half_left_after(LISTING_BYTES)
+                    && job.account.open_files.has_half_left_after(1)
+            })?;
+            let mut folder = gate.open_folder(&wanted).await.ok()?;
+            let page = folder.next_page().await.ok()?;
+            Some((folder, page))
+        };
+        let fetching = Some(AbortOnDropHandle::new(tokio::spawn(fetch)));
+        Listing(State::Ahead { gate: self.clone(), place, fetching })
+    }
+
+    async fn open_folder(self: &Arc<Self>, place: &Place) -> Result<Folder> {
+        let Admitted { target, at, backend } =
+            self.admit_place(place, Verb::List, Reach::Entry).await?;
+        let sightings = &self.job().sightings;
+        sightings.note(&target.at, None);
+        let removes = self.declared.first() == Some(&Verb::Delete);
+        Ok(Folder {
+            hides_arrivals: removes && !sightings.is_recording() && sightings.has(&target.at, None),
+            _held: self.hold_open(LISTING_BYTES)?,
+            entries: backend.list(&at).await?.fuse().boxed(),
+            gate: self.clone(),
+            at: target.at,
+        })
+    }
+
+    /// A grant to list a folder shows its entries, but for staged files and what a deny hides.
+    fn shows(&self, entry: &Location) -> bool {
+        let is_staged = entry.name().and_then(staging::token_of).is_some();
+        !is_staged && !self.job().policy.is_denied(&self.plugin, Verb::List, entry, Reach::Entry)
+    }
+}
+
+impl Listing {
+    pub(crate) async fn next_page(&mut self) -> Result<Vec<Entry>> {
+        let (gate, place, fetching) = match &mut self.0 {
+            State::Open(folder) => return folder.next_page().await,
+            State::Ahead { gate, place, fetching } => (gate, place, fetching),
+        };
+        let (folder, page) = match OptionFuture::from(fetching.take()).await {
+            Some(Ok(Some(fetched))) => fetched,
+            _ => {
+                let opening = gate.open_folder(place).await;
+                let mut folder = opening.inspect_err(|error| gate.note_escape(error))?;
+                let page = folder.next_page().await?;
+                (folder, page)
+            }
+        };
+        self.0 = State::Open(folder);
+        Ok(page)
+    }
+}
+
+impl Folder {
+    async fn next_page(&mut self) -> Result<Vec<Entry>> {
+        let mut page = Vec::new();
+        while page.len() < PAGE_ENTRIES
+            && let Some(entry) = self.entries.try_next().await?
+        {
+            let (at, job) = (self.at.child(&entry.name)?, self.gate.job());
+            job.sightings.note(&at, Some(&entry.status));
+            if self.hides_arrivals
+                && !job.sightings.has(&at, Some(&entry.status))
+                && !job.written.lock().contains(&digest(&at))
+            {
+                job.count("new-arrivals-left".into(), 1);
+            } else if self.gate.shows(&at) {
+                page.push(entry);
+            }
+        }
+        Ok(page)
+    }
+}
