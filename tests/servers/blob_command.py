@@ -9,7 +9,8 @@ from azure.storage.blob import BlobType, ContainerClient
 
 USAGE = """\
 usage: put NAME FILE [KEY=VALUE...] | put-blocks NAME FILE | put-append-blob NAME FILE
-       stage NAME BLOCK-ID | get NAME | metadata NAME | list [PREFIX]"""
+       stage NAME BLOCK-ID | restage NAME | tag NAME [KEY=VALUE...]
+       get NAME | metadata NAME | list [PREFIX]"""
 
 
 def main(endpoint: str, account: str, key: str, container: str, *arguments: str) -> None:
@@ -31,6 +32,15 @@ def main(endpoint: str, account: str, key: str, container: str, *arguments: str)
             blob.upload_blob(Path(file).read_bytes(), BlobType.APPENDBLOB)
         case ["stage", name, block_id]:
             connect().get_blob_client(name).stage_block(block_id, b"never committed")
+        case ["restage", name]:
+            blob = connect().get_blob_client(name)
+            for block in blob.get_block_list()[0]:
+                blob.stage_block(block.id, b"never committed")
+        case ["tag", name, *pairs]:
+            blob = connect().get_blob_client(name)
+            if pairs:
+                blob.set_blob_tags(dict(pair.split("=", 1) for pair in pairs))
+            print(json.dumps(blob.get_blob_tags()))
         case ["get", name]:
             sys.stdout.buffer.writelines(connect().download_blob(name).chunks())
         case ["metadata", name]:

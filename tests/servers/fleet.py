@@ -34,6 +34,7 @@ type Description = Mapping[str, Any]
 SERVERS: dict[str, Callable[..., Description]] = {
     "hadoop": hadoop.start,
     "secure_hadoop": secure_hadoop.start,
+    "fragile_hadoop": hadoop.start_fragile,
     "httpfs": httpfs.start,
     "azurite": azurite.start,
     "adls": adls.start,

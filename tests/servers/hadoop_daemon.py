@@ -36,11 +36,17 @@ log4j.appender.file.layout.ConversionPattern=%d{ISO8601} %p %c{1}: %m%n
 
 
 def spawn(name: str, folder: Path, conf: Path, jars: Path, *arguments: str) -> Daemon:
-    """Start a JVM. `arguments` are its options, the main class, and that class's arguments."""
+    # HDFS's superuser is whoever the NameNode runs as.
+    user = {"HADOOP_USER_NAME": SUPERUSER}
+    return process.spawn(name, folder, command(name, folder, conf, jars, *arguments), user)
+
+
+def command(name: str, folder: Path, conf: Path, jars: Path, *arguments: str) -> list[str]:
+    """A JVM. `arguments` are its options, the main class, and that class's arguments."""
     (folder / "tmp").mkdir(exist_ok=True)
     log4j = folder / f"{name}-log4j.properties"
     log4j.write_text(LOG4J)
-    command = [
+    return [
         "java",
         "-Xmx2g",
         "-XX:+ExitOnOutOfMemoryError",
@@ -53,8 +59,6 @@ def spawn(name: str, folder: Path, conf: Path, jars: Path, *arguments: str) -> D
         *("-cp", f"{conf}:{jars}/*"),
         *arguments,
     ]
-    # HDFS's superuser is whoever the NameNode runs as.
-    return process.spawn(name, folder, command, {"HADOOP_USER_NAME": SUPERUSER})
 
 
 def without_dns(folder: Path, *names: str) -> str:

@@ -322,3 +322,21 @@ fn long_listings_and_deletes_are_continued() {
     desk.howdah(&["rm", "-r", &account.url("many")]).ok();
     assert_eq!(desk.howdah(&["ls", &account.url("")]).ok().text(), "");
 }
+
+#[test]
+fn an_append_keeps_the_old_blocks_whatever_is_staged_under_their_ids() {
+    let account = Account::new("azurite");
+    account.desk.put("old", "old");
+    account.sdk("put-blocks", "f", &["old"]);
+    account.sdk("restage", "f", &[]);
+    account.sdk("tag", "f", &["keep=7 years"]);
+    account.desk.feed(&["write", &account.url("f"), "--action", "append"], "er").ok();
+    account.desk.howdah(&["mv", &account.url("f"), &account.url("g")]).ok();
+    account.desk.howdah(&["chown", "zoë", &account.url("g")]).ok();
+    assert_eq!(account.sdk("get", "g", &[]).text(), "older");
+    assert_eq!(account.sdk("tag", "g", &[]).text(), "{\"keep\": \"7 years\"}\n");
+    assert_eq!(
+        account.desk.howdah(&["stat", "--json", &account.url("g")]).ok().column("owner"),
+        ["zoë"]
+    );
+}

@@ -173,3 +173,27 @@ fn a_copy_counts_only_with_its_result() {
         .fails(1, &["SignatureDoesNotMatch"]);
     assert_eq!((store.names(), store.cat("a")), (vec!["a".into()], b"only copy".into()));
 }
+
+#[test]
+fn control_characters_and_markup_in_a_name_stay_text() {
+    let (store, name) = (Store::new("s3"), "a\x03\t<Key><b c='&amp;'>");
+    store.desk.feed(&["write", &store.url(name)], noise(9 * MIB)).ok();
+    assert_eq!(
+        store.desk.howdah(&["ls", "--json", &store.url("")]).ok().column("path"),
+        [store.url(name)]
+    );
+    assert!(store.cat(name) == noise(9 * MIB));
+}
+
+#[test]
+fn tags_outlive_a_rename_and_an_append() {
+    let store = Store::new("s3");
+    let tagged = ["--header-upload", "x-amz-tagging: keep=7%20years"];
+    store.desk.put("f", "x");
+    store.rclone(&[&["copyto", "f", &format!("{}/f", store.remote())][..], &tagged].concat());
+    store.desk.howdah(&["mv", &store.url("f"), &store.url("g")]).ok();
+    store.desk.feed(&["write", &store.url("g"), "--action", "append"], "y").ok();
+    let head = store.rclone(&["cat", &format!("{}/g", store.remote()), "--dump", "headers"]);
+    assert_eq!(head.text(), "xy");
+    head.says(&["X-Amz-Tagging-Count: 1"]);
+}

@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::mishaps::{Mishap, Saboteur};
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// The connection is closed in place of what was to pass.
@@ -24,6 +26,8 @@ pub enum Fault {
     LoseReply,
     Kill,
     Interrupt,
+    /// Something befalls the server, while all traffic waits.
+    Server(Mishap),
 }
 
 /// Moments are counted in requests and in pieces of this size, either way.
@@ -35,6 +39,8 @@ struct State {
     due: Option<(u64, Fault)>,
     is_slow: bool,
     victim: Option<Pid>,
+    saboteur: Option<Saboteur>,
+    struck: Option<Mishap>,
     /// Our port for each of the servers'.
     ports: HashMap<u16, u16>,
     sockets: Vec<TcpStream>,
@@ -51,6 +57,11 @@ struct Line {
 }
 
 impl Chaos {
+    /// Answers the saboteur that it had.
+    pub fn employ(&self, saboteur: Option<Saboteur>) -> Option<Saboteur> {
+        std::mem::replace(&mut self.0.lock().unwrap().saboteur, saboteur)
+    }
+
     /// The port that stands for a server's.
     pub fn front(&self, port: u16) -> u16 {
         let mut state = self.0.lock().unwrap();
@@ -90,11 +101,14 @@ impl Chaos {
         child
     }
 
-    /// Ends all connections. Answers how many moments there were, and whether the fault came.
+    /// Ends all connections and mends the server. Answers how many moments there were, and whether the fault came.
     pub fn calm(&self) -> (u64, bool) {
         let mut state = self.0.lock().unwrap();
         (state.is_slow, state.victim) = (false, None);
         state.sockets.drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Write)));
+        if let Some(mishap) = state.struck.take() {
+            state.saboteur.as_mut().unwrap().mend(mishap);
+        }
         (state.moments, state.due.take().is_none())
     }
 
@@ -131,6 +145,10 @@ impl Chaos {
         match (fault, state.victim) {
             (Some(Fault::Kill), Some(victim)) => drop(kill_process(victim, Signal::KILL)),
             (Some(Fault::Interrupt), Some(victim)) => drop(kill_process(victim, Signal::INT)),
+            (Some(Fault::Server(mishap)), _) => {
+                state.saboteur.as_mut().unwrap().strike(mishap);
+                state.struck = Some(mishap);
+            }
             _ => state.is_slow |= fault == Some(Fault::Slow),
         }
         (fault, state.is_slow)

@@ -147,6 +147,8 @@ pub async fn connect(name: &str, desk: &Desk) -> (Arc<dyn Backend>, Location) {
     let server = match name {
         "file" => &desk.expand("@/"),
         "hdfs" => fact("/hadoop/url"),
+        "fragile hdfs" => fact("/fragile_hadoop/url"),
+        "fragile webhdfs" => fact("/fragile_hadoop/webhdfs"),
         "hdfs with Kerberos" => "hdfs://secure",
         "webhdfs" => fact("/hadoop/webhdfs"),
         "swebhdfs with Kerberos" => "swebhdfs://secure",

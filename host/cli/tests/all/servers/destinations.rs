@@ -147,13 +147,8 @@ fn an_untrusted_certificate_is_refused() {
 #[test]
 fn a_full_disk_is_named_and_the_old_file_stays() {
     on_each(&["s3", "sftp", "ftp", "smb"], |store| {
-        let server = store.server.clone();
-        let store = match store.name {
-            "s3" => store.on(&format!("s3://{}", fact("/minio/full_bucket")), ""),
-            "sftp" => store.on(&server, fact("/sftp/full_root")),
-            "ftp" => store.on(&server, fact("/vsftpd/full_path")),
-            _ => store.on(&server, &format!("/{}", fact("/samba/full_share"))),
-        };
+        let _alone = (store.name != "s3").then(|| super::mishaps::alone_on(store.name));
+        let store = store.fragile();
         store.desk.feed(&["write", &store.url("f")], "old").ok();
         for mib in [2, 20] {
             assert_quick(

@@ -3,7 +3,7 @@
 //! - a real name shows the old bytes or all of the new, and success means the new
 //! - a move never loses both copies
 //! - an append is never doubled, and one that fails says how much landed
-//! - a second run finishes the job, and the next write to the server sweeps what was staged
+//! - a second run finishes the job, and sweeps what was staged
 //! - nothing hangs
 //!
 //! HOWDAH_FAULTS is the number of schedules for each store and way, HOWDAH_FAULT_SEED the first
@@ -19,11 +19,29 @@ use howdah_storage::conformance::Bench;
 use howdah_storage::{Backend, ErrorKind, Location, OrMissing};
 
 use super::chaos::{Chaos, Fault};
+use super::mishaps::{self, DataNodes, Mishap, Saboteur};
 use super::stores::Store;
 use crate::support::{Desk, MIB, Run, noise};
 
-const STORES: [&str; 12] = [
-    "hdfs", "webhdfs", "wasb", "abfs", "adl", "s3", "gs", "sftp", "ftp", "ftp-mlsd", "smb", "https",
+/// Those that are fragile meet mishaps of their server, and the others faults of the network.
+const STORES: [&str; 17] = [
+    "hdfs",
+    "webhdfs",
+    "wasb",
+    "abfs",
+    "adl",
+    "s3",
+    "gs",
+    "sftp",
+    "ftp",
+    "ftp-mlsd",
+    "smb",
+    "https",
+    "fragile hdfs",
+    "fragile webhdfs",
+    "fragile sftp",
+    "fragile ftp",
+    "fragile smb",
 ];
 const FAULTS: [Fault; 8] = [
     Fault::Cut,
@@ -59,21 +77,36 @@ struct Scene {
     backend: Arc<dyn Backend>,
     root: Location,
     runtime: tokio::runtime::Runtime,
+    faults: Vec<Fault>,
+    /// The Hadoop cluster, if it is one.
+    cluster: Option<&'static str>,
+}
+
+impl Drop for Scene {
+    fn drop(&mut self) {
+        self.chaos.employ(None);
+    }
 }
 
 impl Scene {
-    fn new(name: &'static str) -> Self {
-        let (store, chaos, runtime) =
-            (Store::new(name), Chaos::default(), tokio::runtime::Runtime::new().unwrap());
-        let (backend, _) = runtime.block_on(super::conformance::connect(name, &Desk::new()));
-        let (root, port) = (Location::parse(&store.url("")).unwrap(), chaos.front(store.port()));
-        Self {
-            store: store.through(port).with("idle-timeout", "2s"),
-            chaos,
-            backend,
-            root,
-            runtime,
+    fn new(title: &'static str) -> Self {
+        let (chaos, runtime) = (Chaos::default(), tokio::runtime::Runtime::new().unwrap());
+        let name = title.trim_start_matches("fragile ");
+        let (is_fragile, is_hdfs) = (name != title, name.ends_with("hdfs"));
+        let (mut store, mut faults) =
+            (Store::new(name).with("idle-timeout", "2s"), FAULTS.to_vec());
+        if is_fragile {
+            store = store.fragile().with("idle-timeout", "20s");
+            let mishaps = if is_hdfs { &mishaps::OF_HDFS[..] } else { &[Mishap::FullDisk] };
+            faults = mishaps.iter().copied().map(Fault::Server).collect();
+            let nodes = is_hdfs.then(DataNodes::start);
+            chaos.employ(Some(Saboteur { store: store.twin(), nodes }));
         }
+        let server = if is_hdfs { title } else { name };
+        let (backend, _) = runtime.block_on(super::conformance::connect(server, &Desk::new()));
+        let (root, port) = (Location::parse(&store.url("")).unwrap(), chaos.front(store.port()));
+        let cluster = is_hdfs.then_some(if is_fragile { "fragile_hadoop" } else { "hadoop" });
+        Self { store: store.through(port), chaos, backend, root, runtime, faults, cluster }
     }
 
     fn ways(&self) -> Vec<Way> {
@@ -198,7 +231,8 @@ impl Scene {
         let settled = |path: &str| loop {
             match self.get(path) {
                 Err(ErrorKind::Busy) => {
-                    drop(desk.feed(&["write", &self.store.url(path), "--action", "append"], ""))
+                    let path = self.root.resolve(path).unwrap();
+                    mishaps::recover_lease(desk, self.cluster.unwrap(), path.path());
                 }
                 read => return read.unwrap(),
             }
@@ -235,6 +269,7 @@ impl Scene {
         };
         if matches!(way, Way::Append | Way::Roll) {
             if way == Way::Roll {
+                drop((settled(&there("f")), settled(&there(".f.tmp"))));
                 let finished = self.run(&command, b"", None).0;
                 assert_eq!(finished.code, Some(0), "{}", finished.stderr);
             }
@@ -264,6 +299,10 @@ impl Scene {
                     run.stderr
                 ),
             }
+            // These cannot be run again, so the next write sweeps.
+            if !is_done {
+                desk.feed(&["write", &format!("{remote}/g")], "x").ok();
+            }
         } else {
             check(is_done);
             // Even after a success, since a clean-up may have met the fault.
@@ -271,8 +310,6 @@ impl Scene {
             assert_eq!(again.code, Some(0), "the second run: {}", again.stderr);
             check(true);
         }
-        // Only a run that writes sweeps, and the second may have had nothing left to do.
-        desk.feed(&["write", &format!("{remote}/g")], "x").ok();
         assert_eq!(self.hidden(name), [""; 0], "{}", run.stderr);
         assert!(!desk.files(name).iter().any(|file| file.starts_with('.')));
         drop(std::fs::remove_dir_all(desk.path(name)));
@@ -289,7 +326,11 @@ fn nothing_is_lost_under_faults() {
     let wanted = std::env::var("HOWDAH_FAULT_STORES").unwrap_or(STORES.join(","));
     let (faults, failures) = (AtomicUsize::new(0), std::sync::Mutex::new(Vec::new()));
     let play_all = |name: &'static str| {
+        let _alone = name.strip_prefix("fragile ").map(mishaps::alone_on);
         let scene = Scene::new(name);
+        let has_room = scene.faults != [Fault::Server(Mishap::FullDisk)];
+        // Each of these waits for a JVM or two.
+        let each = if scene.cluster == Some("fragile_hadoop") { each.div_ceil(4) } else { each };
         for way in scene.ways() {
             let mut moments = BTreeMap::new();
             for seed in first_seed..first_seed + each {
@@ -297,12 +338,8 @@ fn nothing_is_lost_under_faults() {
                     .bytes()
                     .fold(seed, |salt, byte| salt.wrapping_mul(131) ^ u64::from(byte));
                 let mut random = fastrand::Rng::with_seed(salt);
-                let (is_large, retries, mut fault) =
-                    (random.u8(..3) == 0, 2 * random.u8(..2), random.choice(FAULTS).unwrap());
-                // HDFS keeps the file of a writer that is gone for a minute: too long for the sample.
-                if each == 1 && name.ends_with("hdfs") && matches!(way, Way::Append | Way::Roll) {
-                    fault = Fault::Slow;
-                }
+                let (is_large, retries) = (random.u8(..3) == 0 && has_room, 2 * random.u8(..2));
+                let fault = *random.choice(&scene.faults).unwrap();
                 let playing = std::panic::AssertUnwindSafe(|| {
                     let rehearse =
                         || scene.play(way, &format!("{way:?}-calm-{seed}"), is_large, 0, None).0;

@@ -237,3 +237,28 @@ fn an_ftp_listing_that_is_short_is_an_error() {
         store.desk.howdah(&["chmod", "755", &store.url("shut")]).ok();
     });
 }
+
+#[test]
+fn sftp_keeps_hundreds_of_files_open() {
+    let store = Store::new("sftp");
+    for number in 0..300 {
+        store.desk.put(&format!("in/{number:03}"), noise(1000 + number));
+    }
+    store.desk.howdah(&["distcp", "-update", "in", &store.url("")]).ok();
+    let whole: Vec<_> = (0..300).flat_map(|number| noise(1000 + number)).collect();
+    store.desk.put("large", noise(8 * MIB)).howdah(&["put", "large", &store.url("")]).ok();
+    // The others are opened while the first is still being read.
+    let run = store.desk.howdah(&["cat", &store.url("large"), &store.url("[0-9]*")]).ok();
+    assert!(run.stdout[8 * MIB..] == whole);
+}
+
+#[test]
+fn a_name_that_is_not_utf8_is_refused_and_not_altered() {
+    use std::os::unix::ffi::OsStrExt;
+    on_each(&["sftp", "ftp"], |store| {
+        store.desk.feed(&["write", &store.url("f")], "x").ok();
+        let odd = store.on_disk.as_ref().unwrap().join(std::ffi::OsStr::from_bytes(b"caf\xE9"));
+        std::fs::write(odd, "y").unwrap();
+        store.desk.howdah(&["rm", "-f", &store.url("*")]).fails(1, &["not UTF-8"]);
+    });
+}

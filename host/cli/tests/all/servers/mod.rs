@@ -10,6 +10,7 @@ mod differential;
 mod faults;
 mod file_servers;
 mod hdfs;
+mod mishaps;
 mod proxy;
 mod secure;
 mod serving;

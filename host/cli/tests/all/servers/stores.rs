@@ -139,6 +139,25 @@ impl Store {
             .saved()
     }
 
+    /// The same kind of store where it can go wrong: on a tiny disk, or on three DataNodes.
+    pub fn fragile(self) -> Self {
+        let server = self.server.clone();
+        match self.name {
+            "hdfs" => self.on(fact("/fragile_hadoop/url"), "/tmp"),
+            "webhdfs" => self.on(fact("/fragile_hadoop/webhdfs"), "/tmp"),
+            "s3" => self.on(&format!("s3://{}", fact("/minio/full_bucket")), ""),
+            "sftp" => self.on(&server, fact("/sftp/full_root")),
+            "ftp" => self.on(&server, fact("/vsftpd/full_path")),
+            _ => self.on(&server, &format!("/{}", fact("/samba/full_share"))),
+        }
+    }
+
+    /// The same folder, from another desk.
+    pub fn twin(&self) -> Self {
+        let (server, path) = (self.server.clone(), self.path.clone());
+        Self { server, path, ..Self::new(self.name) }.saved()
+    }
+
     /// The loopback port that requests go to.
     pub fn port(&self) -> u16 {
         super::proxy::port_of(

@@ -71,3 +71,14 @@ fn a_server_that_ignores_ranges_still_serves_an_archive() {
     });
     assert_eq!(Desk::new().howdah(&["unzip", &url]).ok().text(), "12");
 }
+
+#[test]
+fn a_webdav_folder_that_reads_like_a_file_is_not_deleted() {
+    let folder = "<d:multistatus xmlns:d='DAV:'><d:resourcetype><d:collection/></d:resourcetype></d:multistatus>";
+    let server = Listener::start(move |head, _| match head.starts_with("PROPFIND") {
+        true => (207, folder.into()),
+        false => (200, "This is the WebDAV interface.".into()),
+    });
+    Desk::new().howdah(&["rm", &format!("{}/photos", server.url)]).fails(1, &["folder"]);
+    assert!(server.requests.lock().unwrap().iter().all(|(head, _)| !head.starts_with("DELETE")));
+}

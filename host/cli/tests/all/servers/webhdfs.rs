@@ -217,3 +217,44 @@ async fn an_unknown_host_fails_quickly_by_name() {
         assert!(started.elapsed() < Duration::from_secs(5));
     }
 }
+
+#[test]
+fn an_append_that_is_redirected_twice_has_failed() {
+    let address = mock(|head, client| match head {
+        _ if head.contains("op=APPEND") => {
+            reply(client, "307 Temporary Redirect\r\nlocation: /webhdfs/v1/f?op=APPEND", "")
+        }
+        _ => reply(client, "200 OK", FILE),
+    });
+    desk_for(address, "")
+        .feed(&["write", "webhdfs:///f", "--action", "append"], "more")
+        .fails(1, &["redirects twice"]);
+}
+
+#[test]
+fn nothing_is_deleted_for_good_where_the_trash_cannot_be_asked_about() {
+    let deletes = Arc::new(AtomicUsize::new(0));
+    let counted = deletes.clone();
+    let address = mock(move |head, client| match head {
+        _ if head.contains("op=GETSERVERDEFAULTS") => reply(client, "400 Bad Request", ""),
+        _ if head.contains("op=DELETE") => {
+            counted.fetch_add(1, SeqCst);
+            reply(client, "200 OK", r#"{"boolean":true}"#)
+        }
+        _ => reply(client, "200 OK", FILE),
+    });
+    let desk = desk_for(address, "");
+    desk.howdah(&["rm", "webhdfs:///f"]).fails(1, &["whether it has a trash", "skip-trash"]);
+    desk.howdah(&["rm", "-skipTrash", "webhdfs:///f"]).ok();
+    assert_eq!(deletes.load(SeqCst), 1);
+}
+
+#[test]
+fn words_in_a_name_are_not_taken_for_the_servers() {
+    let cluster = Cluster::new();
+    for name in ["not a file", "not a directory", "is non empty"] {
+        let url = format!("{}{}/{name}", fact("/hadoop/webhdfs"), cluster.path);
+        cluster.desk.feed(&["write", &url], name).ok();
+        assert_eq!(cluster.cat(name), name.as_bytes());
+    }
+}

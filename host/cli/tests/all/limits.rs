@@ -1,0 +1,116 @@
+//! Input past a stated limit is refused by name, and input below it costs in step with its size.
+//! Both are held to caps on memory and CPU time, which a busy machine does not move.
+
+use crate::support::zip;
+use crate::support::{Desk, MIB, Run};
+
+/// Far above what any of these needs, and far below what a parser without its limit would take.
+const CAPS: &str = "ulimit -t 60; ulimit -d 1000000";
+
+/// Answers the CPU seconds too.
+fn capped(desk: &Desk, arguments: &[&str], input: &[u8]) -> (Run, f64) {
+    let script = format!("{CAPS}; \"$@\"; code=$?; times >.times; exit $code");
+    let shell = [&["-c", &script, "sh", env!("CARGO_BIN_EXE_howdah")], arguments].concat();
+    let run = Run::of(desk.program("sh", &shell).spawn().unwrap(), input);
+    let seconds = |time: &str| {
+        let (minutes, seconds) = time.trim_end_matches('s').split_once('m').unwrap();
+        60.0 * minutes.parse::<f64>().unwrap() + seconds.parse::<f64>().unwrap()
+    };
+    (run, desk.text(".times").split_whitespace().skip(2).map(seconds).sum())
+}
+
+fn status_of(path: &str) -> String {
+    format!("[[steps]]\nuse = 'file-ops.status'\nwith.path = {path}\n")
+}
+
+#[test]
+fn a_pipeline_past_a_limit_is_refused() {
+    let desk = Desk::new();
+    let nested = |open: &str, close: &str| open.repeat(100_000) + &close.repeat(100_000);
+    for (pipeline, cause) in [
+        (format!("# {}", "é".repeat(9 * MIB)), "larger than 16 MiB"),
+        (status_of(&nested("[", "]")), "Nest it less deeply"),
+        (format!("{{\"steps\": {}}}", nested("[", "]")), "job.toml"),
+        (status_of("'@/'").repeat(101), "more than 100 steps"),
+        (status_of("'@/'") + &format!("label = '{}'", "x".repeat(257)), "at most 256 bytes"),
+        (status_of(&format!("[{}]", "{ expr = '1' },".repeat(70_000))), "more than 250 expr"),
+        (status_of(&format!("{{ expr = '{}' }}", nested("(", ")"))), "expression"),
+        (status_of(&format!("'@/{}'", nested("{", "}"))), "a group inside a group"),
+        (status_of(&format!("'@/{}'", "x".repeat(20_000))), "longer than 16384 bytes"),
+    ] {
+        desk.put_text("job.toml", &pipeline);
+        let (run, _) = capped(&desk, &["run", "job.toml"], b"");
+        assert!(matches!(run.code, Some(1 | 2)), "{cause}: {:?}", run.code);
+        run.says(&[cause]);
+    }
+    let tables = format!("a = [{}]", "{a.a.a.a.a.a.a.a = 1},".repeat(20_000));
+    let refusal = howdah_runtime::Pipeline::parse("the pipeline", &tables).err().unwrap();
+    assert!(refusal.message.contains("dots and brackets"), "{refusal}");
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let desk = Desk::new();
+    desk.put(&format!("deep/{}f", "d/".repeat(257)), "x").put("list", vec![b'x'; 65 * MIB]);
+    desk.put("a.zip", zip::archive(&zip::numbered(1001)));
+    desk.put_text("roll.toml", "[[steps]]\nuse = 'writer.roll'\nwith.file = '@/feed'");
+    for (command, input, cause) in [
+        (&["cp", "deep", "copy"][..], 0, "more than 256 folders deep"),
+        (&["distcp", "-f", "list", "out"], 0, "longer than 64 MiB"),
+        (&["run", "roll.toml", "--lines"], 66 * MIB, "longer than 64 MiB"),
+        (&["unzip", "a.zip", "--to", "out", "--max-entries", "1000"], 0, "max-entries"),
+    ] {
+        capped(&desk, command, &vec![b'x'; input]).0.fails(1, &[cause]);
+    }
+    assert!(desk.files("out").is_empty());
+}
+
+#[test]
+fn hadoop_xml_cannot_multiply_itself() {
+    let desk = Desk::new().with_env("HADOOP_CONF_DIR", "conf");
+    let file = |content: String| format!("<configuration>{content}</configuration>");
+    desk.put("conf/core-site.xml", file("<include href='0.xml'/>".into()));
+    for number in 0..16 {
+        let include = format!("<include href='{}.xml'/>", number + 1);
+        desk.put(&format!("conf/{number}.xml"), file(include.repeat(4)));
+    }
+    desk.put("conf/16.xml", file(String::new()));
+    capped(&desk, &["ls", "hdfs:///"], b"").0.says(&["over 100 files"]);
+
+    let property = |name: &str, value: &str| {
+        format!("<property><name>{name}</name><value>{value}</value></property>")
+    };
+    let uses: String = (0..2000).map(|name| property(&name.to_string(), "${a}")).collect();
+    desk.put("conf/core-site.xml", file(property("a", &"${a}".repeat(25_000)) + &uses));
+    capped(&desk, &["ls", "hdfs:///"], b"").0.says(&["no host"]);
+}
+
+#[test]
+fn ten_times_the_input_costs_about_ten_times_as_much() {
+    let seconds_for = |count: usize| {
+        let desk = Desk::new();
+        desk.put("a.zip", zip::archive(&zip::numbered(count)));
+        let names = (0..count).map(|number| format!("in/{}/{number}.txt\n", number / 1000));
+        desk.put("list", names.collect::<String>());
+        let spaces = " ".repeat(10 * count);
+        desk.put_text("job.toml", &status_of(&format!("{{ expr = \"'@/' +{spaces}'list'\" }}")));
+        [
+            &["unzip", "a.zip", "--to", "in"][..],
+            &["distcp", "--dry-run", "-f", "list", "out"],
+            &["distcp", "-update", "in", "out"],
+            &["zip", "b.zip", "in"],
+            &["ls", "-R", "in"],
+            &["run", "job.toml"],
+        ]
+        .map(|command| {
+            let (run, seconds) = capped(&desk, command, b"");
+            run.ok();
+            (command[0], seconds)
+        })
+    };
+    // The first run may have to compile the plugins.
+    seconds_for(1);
+    for ((command, usual), (_, tenfold)) in seconds_for(500).into_iter().zip(seconds_for(5000)) {
+        assert!(tenfold < 25.0 * usual.max(0.05), "{command}: {usual} s, then {tenfold} s");
+    }
+}

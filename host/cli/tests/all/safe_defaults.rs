@@ -1,0 +1,103 @@
+//! Ordinary commands and pipelines that must lose nothing and expose nothing.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::{Desk, Run, json_lines};
+
+fn chmod(desk: &Desk, name: &str, mode: u32) {
+    std::fs::set_permissions(desk.path(name), PermissionsExt::from_mode(mode)).unwrap();
+}
+
+#[test]
+fn a_name_with_an_exclamation_mark_never_means_all_the_others() {
+    let desk = Desk::new();
+    desk.put("d/!notes", "1").put("d/thesis", "2").howdah(&["rm", "d/!notes"]).ok();
+    desk.howdah(&["rm", "d/!notes"]).fails(1, &["does not exist"]);
+    assert_eq!(desk.files("d"), ["thesis"]);
+}
+
+#[test]
+fn on_success_leaves_what_arrived_after_the_steps_had_looked() {
+    let desk = Desk::new();
+    desk.put("in/a", vec![0; 4 << 20]).put("in/b", "2").put_text(
+        "job.toml",
+        "[[steps]]\nuse = 'file-ops.read'\nwith.path = '@/in/*'\n\
+         [[on-success]]\nuse = 'file-ops.delete'\nwith.path = '@/in/*'",
+    );
+    let mut job = desk.start(&["run", "job.toml"]);
+    // The job cannot end until its output is read.
+    std::io::Read::read_exact(job.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    desk.put("in/late", "3");
+    Run::of(job, b"").ok().says(&["new arrivals left: 1"]);
+    assert_eq!(desk.files("in"), ["late"]);
+}
+
+#[test]
+fn distcp_deletes_nothing_for_a_source_that_only_looks_filled() {
+    let desk = Desk::new();
+    desk.put("out/data", "1").put("marked/_SUCCESS", "").put("filters", ".*/_SUCCESS");
+    desk.put("full/other", "2").howdah(&["mkdir", "unmounted"]).ok();
+    for sources in [&["-filters", "filters", "marked"][..], &["full", "unmounted"]] {
+        let command = [&["distcp", "-update", "-delete"], sources, &["out"]].concat();
+        desk.howdah(&command).fails(1, &["has no files"]);
+        assert_eq!(desk.text("out/data"), "1");
+    }
+    // The source's file is open as a rolling file.
+    desk.put("full/.data.tmp", "12").howdah(&["distcp", "-update", "-delete", "full", "out"]).ok();
+    assert_eq!(desk.text("out/data"), "1");
+}
+
+#[test]
+fn a_list_means_a_name_with_spaces_around_it_only_if_there_is_one() {
+    let desk = Desk::new();
+    desk.put("in/a", "1").put("in/a ", "2").put("in/b", "3").put("list", "in/a \r\n  in/b\t\r\n");
+    desk.howdah(&["distcp", "-f", "list", "out"]).ok();
+    assert_eq!(desk.files("out"), ["a ", "b"]);
+}
+
+#[test]
+fn what_is_private_stays_private() {
+    let desk = Desk::new();
+    desk.put("in/a", "1").put("in/key", "2").put("in/vault/b", "3").put("filters", ".*/vault");
+    for (name, mode) in [("in", 0o755), ("in/a", 0o644), ("in/key", 0o600), ("in/vault", 0o700)] {
+        chmod(&desk, name, mode);
+    }
+    desk.howdah(&["zip", "all.zip", "in"]).ok();
+    desk.howdah(&["zip", "open.zip", "in/a"]).ok();
+    desk.howdah(&["unzip", "all.zip", "--to", "out"]).ok();
+    desk.howdah(&["distcp", "-filters", "filters", "in", "copy"]).ok();
+    let rolling = "[[steps]]\nuse = 'file-ops.read'\nwith.path = '@/in/key'\n\
+                   [[steps]]\nuse = 'writer.roll'\nwith.file = '@/log'";
+    desk.run(rolling, &["--errors", "errors"], "").ok();
+    for name in ["all.zip", "out/in/key", "out/in/vault/b", "copy/vault", "log", "errors"] {
+        assert_eq!(desk.mode(name) & 0o077, 0, "{name}");
+    }
+    desk.put("usual", "");
+    for name in ["open.zip", "out/in/a"] {
+        assert_eq!(desk.mode(name) & 0o044, desk.mode("usual") & 0o044, "{name}");
+    }
+}
+
+#[test]
+fn a_slip_in_a_command_or_a_grant_is_refused() {
+    let desk = Desk::new().with_env("HOWDAH_CONFIG", "howdah.toml");
+    desk.put("f", "1").put_text("howdah.toml", "[stores.drop]\nurl = '@/drop'");
+    desk.howdah(&["rm", "--store", "drop", "f"]).fails(2, &["no scheme is local"]);
+    desk.howdah(&["rm", "-r", "--dry-run", "/"]).fails(1, &["root of a store"]);
+    desk.howdah(&["ls", "--type", "flie"]).fails(2, &["`file`"]);
+    assert!(desk.howdah(&["ls", "-C", "--type", "FILE"]).ok().text().contains("/f\n"));
+    desk.put_text("howdah.toml", "[[grants]]\nplugin = '*'\ndeny = ['read']\non = '@/f '");
+    desk.howdah(&["cat", "f"]).fails(2, &["ends with a space"]);
+}
+
+#[test]
+fn a_feed_passes_over_blank_lines_and_names_a_bad_one() {
+    let desk = Desk::new();
+    let step =
+        "use = 'writer.roll'\non-error = 'route'\nwith = { file = '@/f', write-as = 'jsonl' }";
+    desk.put_text("job.toml", &format!("[[steps]]\n{step}"));
+    desk.feed(&["run", "job.toml", "--lines", "--errors", "errors"], "1\n \r\nbad\n2\n").ok();
+    assert_eq!(desk.text("f"), "1\n2\n");
+    let errors = json_lines(&desk.text("errors"));
+    assert_eq!((errors.len(), &errors[0]["original"]["line"]), (1, &3.into()));
+}
