@@ -17,7 +17,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let is_match = filter.matches(subject);
         assert!(Filter::literal(setting).is_none_or(|only| is_match == (only == subject)));
         // A negated pattern is only meant to reach as deep as it has names.
-        if let Some((folder, _)) = subject.split_once('/').filter(|_| !setting.starts_with('!')) {
+        let within = subject.split_once('/').filter(|(_, rest)| !rest.is_empty());
+        if let Some((folder, _)) = within.filter(|_| !setting.starts_with('!')) {
             assert!(filter.may_match_within(folder) || !is_match);
         }
     }

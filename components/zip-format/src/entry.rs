@@ -10,7 +10,6 @@ use crate::fields::Fields;
 use crate::{CENTRAL_HEADER, IN_ZIP64, UNIX_TIME_FIELD, UTF8_NAME, ZIP64_FIELD, corrupt, time};
 
 const HEADER_LENGTH: usize = 46;
-const UNIX_SYSTEMS: [u8; 2] = [3, 19];
 const NTFS_FIELD: u16 = 0x000A;
 const OLD_UNIX_FIELD: u16 = 0x5855;
 const UNICODE_PATH_FIELD: u16 = 0x7075;
@@ -56,8 +55,6 @@ pub struct Entry {
     pub kind: Kind,
     /// Seconds since 1970.
     pub modified: Option<i64>,
-    /// Its permission bits, if it was made on Unix.
-    pub mode: Option<u16>,
     pub layout: Layout,
 }
 
@@ -120,10 +117,8 @@ impl<'a, R: BufRead> Entries<'a, R> {
         let name = name
             .map(|name| name.replace('\\', "/"))
             .ok_or_else(|| String::from_utf8_lossy(raw_name).into());
-        let unix = if UNIX_SYSTEMS.contains(&system) { attributes >> 16 } else { 0 };
-        let kind = kind(name.as_deref().unwrap_or_default(), unix, attributes, layout.length);
-        let mode = Some(unix as u16 & 0o777).filter(|mode| *mode != 0);
-        Some(Entry { name, kind, mode, modified: modified.or(dos_modified), layout })
+        let kind = kind(name.as_deref().unwrap_or_default(), system, attributes, layout.length);
+        Some(Entry { name, kind, modified: modified.or(dos_modified), layout })
     }
 
     fn decode(&self, raw: &[u8], flags: u16) -> Option<String> {
@@ -137,9 +132,10 @@ impl<'a, R: BufRead> Entries<'a, R> {
 }
 
 /// Anything with data is a file: what was zipped from a pipe has the mode of a pipe.
-fn kind(name: &str, unix_mode: u32, attributes: u32, length: u64) -> Kind {
+fn kind(name: &str, system: u8, attributes: u32, length: u64) -> Kind {
+    const UNIX_SYSTEMS: [u8; 2] = [3, 19];
     const DOS_FOLDER: u32 = 0x10;
-    let unix_type = unix_mode & 0o170_000;
+    let unix_type = if UNIX_SYSTEMS.contains(&system) { attributes >> 16 & 0o170_000 } else { 0 };
     let is_folder = name.ends_with('/')
         || unix_type == 0o040_000
         || (unix_type == 0 && attributes & DOS_FOLDER != 0);

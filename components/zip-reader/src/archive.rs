@@ -24,8 +24,6 @@ pub struct Member {
     pub name: String,
     #[serde(skip)]
     pub modified: Option<i64>,
-    #[serde(skip)]
-    pub mode: Option<u16>,
     pub layout: Layout,
     /// Where its data must have ended, because something else starts.
     pub limit: u64,
@@ -40,6 +38,8 @@ impl Member {
 pub struct Archive {
     pub url: String,
     pub file: File,
+    /// The archive's mode, if that keeps anybody from reading it.
+    pub private_mode: Option<u16>,
     /// In the directory's order.
     pub members: Vec<Member>,
     /// How many files the filter took, those with a bad name too.
@@ -54,7 +54,8 @@ impl Archive {
         let Selection { members, faults } = select(&file, settings).map_err(in_archive)?;
         let matches = members.len() + faults.len();
         faults.into_iter().try_for_each(|fault| ticket.report(&in_archive(fault)))?;
-        Ok(Self { url, file, members, matches })
+        let private_mode = file.get_status().mode.filter(|mode| mode & 0o044 != 0o044);
+        Ok(Self { url, file, private_mode, members, matches })
     }
 }
 
@@ -115,7 +116,6 @@ impl Selection {
             Ok(name) => self.members.push(Member {
                 name,
                 modified: entry.modified,
-                mode: entry.mode,
                 layout: entry.layout,
                 limit: 0,
             }),

@@ -92,8 +92,7 @@ fn header<'a>(archive: &'a Archive, member: &'a Member) -> Header<'a> {
         archive: &archive.url,
         content_length: member.layout.length,
         last_modified: modified.map(|time| time.to_string()),
-        // Whoever unpacks it must be able to read it, and to unpack it again.
-        permission: member.mode.map(|mode| format!("{:03o}", mode | 0o600)),
+        permission: archive.private_mode.map(|mode| format!("{:03o}", mode | 0o600)),
     }
 }
 

@@ -65,6 +65,7 @@ fn what_is_private_stays_private() {
     desk.howdah(&["zip", "all.zip", "in"]).ok();
     desk.howdah(&["zip", "open.zip", "in/a"]).ok();
     desk.howdah(&["unzip", "all.zip", "--to", "out"]).ok();
+    desk.howdah(&["unzip", "open.zip", "--to", "out"]).ok();
     desk.howdah(&["distcp", "-filters", "filters", "in", "copy"]).ok();
     let rolling = "[[steps]]\nuse = 'file-ops.read'\nwith.path = '@/in/key'\n\
                    [[steps]]\nuse = 'writer.roll'\nwith.file = '@/log'";
@@ -73,7 +74,7 @@ fn what_is_private_stays_private() {
         assert_eq!(desk.mode(name) & 0o077, 0, "{name}");
     }
     desk.put("usual", "");
-    for name in ["open.zip", "out/in/a"] {
+    for name in ["open.zip", "out/a"] {
         assert_eq!(desk.mode(name) & 0o044, desk.mode("usual") & 0o044, "{name}");
     }
 }

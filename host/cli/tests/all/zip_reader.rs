@@ -46,7 +46,6 @@ fn emits_each_file_in_order_with_its_header() {
     let run = desk.howdah(&["unzip", "a.zip", "--to", "out", "--json"]).ok();
     let first = serde_json::json!({
         "content-location": "b/x.csv", "archive": desk.expand("@/a.zip"), "content-length": 3, "last-modified": "2027-01-01T12:00:00Z",
-        "permission": "644",
     });
     assert_eq!(run.documents()[0]["original"], first);
     assert_eq!(
