@@ -57,6 +57,7 @@ def put_large(stage: Stage, protocol: Protocol) -> Row:
         work=(file.size / MIB, "MiB"),
         check=lambda: store.check("out", {"file": file.sha256}),
         max_rounds=3,
+        repeats=1 if protocol.far else 2,
         traffic=store.traffic,
     )
 
@@ -72,6 +73,7 @@ def get_large(stage: Stage, protocol: Protocol) -> Row:
         work=(file.size / MIB, "MiB"),
         check=lambda: stage.check_local_folder(stage.local_out, {"file": file.sha256}),
         max_rounds=3,
+        repeats=1 if protocol.far else 3,
         traffic=store.traffic,
     )
 

@@ -112,6 +112,14 @@ test_python() {
         --basetemp "$1/pytest" tests/embedding/python "${@:2}"
 }
 
+# Writes FOLDER/foreign.toml, whose one plugin is built for another version of the contract.
+configure_foreign_plugin() {
+    local digest
+    LC_ALL=C sed 's/@0\.1\.0/@0.9.0/g' host/cli/tests/fixtures/hostile.wasm >"$1/foreign.wasm"
+    digest=$(sha256sum <"$1/foreign.wasm")
+    echo "plugins.hostile = { path = 'foreign.wasm', sha256 = '${digest%% *}' }" >"$1/foreign.toml"
+}
+
 test_embedding() (
     : "${HOWDAH_LIBRARY:?}" "${HOWDAH_BIN:?}" "${HOWDAH_TEST_SERVERS:?}"
     export HOWDAH_LIBRARY HOWDAH_BIN HOWDAH_TEST_SERVERS HADOOP_USER_NAME=hdfs
@@ -119,6 +127,8 @@ test_embedding() (
     build_embedding "$scratch"
     export XDG_CACHE_HOME=$CACHE/embedding-plugins
     export XDG_STATE_HOME=$scratch/state XDG_DATA_HOME=$scratch/data
+    configure_foreign_plugin "$scratch"
+    export HOWDAH_FOREIGN_CONFIG=$scratch/foreign.toml
     test_c "$scratch"
     test_java "$scratch"
     test_python "$scratch"

@@ -12,6 +12,7 @@ from .sandbox import USER, Sandbox
 
 CONFIG = """\
 ListenAddress {host}:{port}
+ListenAddress {host}:{plain_port}
 HostKey "{folder}/host_ed25519"
 HostKey "{folder}/host_rsa"
 AuthorizedKeysFile "{folder}/authorized_keys"
@@ -26,11 +27,14 @@ PermitOpen {host}:* localhost:*
 MaxStartups 1000
 MaxSessions 200
 PerSourcePenalties no
+# As other servers, which rename onto no existing file.
+Match LocalPort {plain_port}
+    ForceCommand internal-sftp -P posix-rename
 """
 
 
 def start(folder: Path) -> dict[str, str]:
-    [port] = process.free_ports(1)
+    port, plain_port = process.free_ports(2)
     full_root, passphrase = folder / "full", secrets.token_hex(12)
     sandbox = Sandbox(folder, full_root)
     host_ed25519 = _new_key(folder / "host_ed25519", "ed25519")
@@ -46,7 +50,7 @@ def start(folder: Path) -> dict[str, str]:
     known_hosts.write_text(f"[{LOOPBACK}]:{port} {host_rsa}\n")
 
     config = folder / "sshd_config"
-    config.write_text(CONFIG.format(host=LOOPBACK, port=port, folder=folder))
+    config.write_text(CONFIG.format(host=LOOPBACK, port=port, plain_port=plain_port, folder=folder))
     command = sandbox.as_user([programs.conda("sshd"), "-D", "-e", "-f", str(config)])
     process.wait_until(lambda: process.listens(port), process.spawn("sshd", folder, command, {}))
 
@@ -59,6 +63,7 @@ def start(folder: Path) -> dict[str, str]:
     ]
     return {
         "url": f"sftp://{LOOPBACK}:{port}",
+        "plain_url": f"sftp://{LOOPBACK}:{plain_port}",
         "root": str(sandbox.root),
         "full_root": str(full_root),
         "user": USER,

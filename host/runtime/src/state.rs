@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use howdah_storage::{Error, Result};
 use sha2::{Digest, Sha256};
 
-/// Where journals, spools and ledgers live. Nothing is made until it is needed.
+/// Where the host keeps its state. Nothing is made until it is needed.
 #[derive(Clone)]
 pub(crate) struct StateDir(Option<PathBuf>);
 

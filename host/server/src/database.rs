@@ -111,11 +111,7 @@ fn connect(path: &Path) -> Result<Connection> {
         connection.execute_batch("COMMIT").map(|()| (connection, version))
     };
     match opening().map_err(|error| failed(&error))? {
-        (_, version) if version > VERSION => Err(Error::new(
-            ErrorKind::Unsupported,
-            format!("{} is from a later release", path.display()),
-        )
-        .fix("Use that release.")),
+        (_, version) if version > VERSION => Err(Error::from_later_release(path.display())),
         (connection, _) => Ok(connection),
     }
 }

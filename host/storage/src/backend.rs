@@ -39,7 +39,7 @@ pub struct Capabilities {
     pub durable_append: bool,
     /// A file or a whole folder is renamed in one step.
     pub atomic_rename: bool,
-    /// A reader sees the old file or the whole new one, and never none.
+    /// A reader sees the old file or the whole new one, and never none. It is only reported.
     pub atomic_replace: bool,
     /// Owners and groups can be set.
     pub owners: bool,
@@ -195,6 +195,17 @@ pub trait Backend: Send + Sync {
     /// Gives an entry the name `to`, whose folder must exist. Never moves into a folder at `to`.
     async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()>;
 
+    /// As `rename`. A store that renames by copying stages under `staged_name`, beside `to`.
+    async fn rename_staging(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _staged_name: String,
+    ) -> Result<()> {
+        self.rename(from, to, condition).await
+    }
+
     /// Removes a file, an empty folder or, if `recursive`, any folder.
     async fn delete(&self, at: &Location, recursive: bool) -> Result<()>;
 
@@ -273,6 +284,9 @@ pub trait Upload: Send {
 pub trait Appender: Send {
     /// The file's length when it was opened.
     fn initial_length(&self) -> u64;
+
+    /// The name to stage under, beside the file, for a store that appends by rewriting it.
+    fn stage_as(&mut self, _staged_name: &str) {}
 
     /// Refuses `bytes` more if they cannot fit, before any of them is written.
     fn check_room(&self, _bytes: u64) -> Result<()> {

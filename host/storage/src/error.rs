@@ -1,5 +1,6 @@
 //! The one error type: a kind from a closed set, a cause and a fix.
 
+use std::ffi::OsStr;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -129,6 +130,19 @@ impl Error {
     pub fn not_empty(what: impl fmt::Display) -> Self {
         Self::invalid(format!("{what} is a folder that is not empty"))
             .fix("Empty it first, or ask for a recursive delete.")
+    }
+
+    /// A folder has an entry that cannot be named. `name` is as much of it as can be shown.
+    pub(crate) fn name_not_utf8(folder: impl fmt::Display, name: Option<&OsStr>) -> Self {
+        let name = name.map(|name| format!(": {name:?}")).unwrap_or_default();
+        Self::new(ErrorKind::Unsupported, format!("{folder} holds a name that is not UTF-8{name}"))
+            .fix("Rename that file.")
+    }
+
+    /// Stored data has a format that this release does not know.
+    pub fn from_later_release(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unsupported, format!("{what} is from a later release"))
+            .fix("Use that release.")
     }
 
     /// `what` leads through a link to a place that its fence rules out.

@@ -202,6 +202,16 @@ impl Backend for Mounts {
             .or_else(|error| if self.is_fixed(at) { Ok(()) } else { Err(error) })
     }
 
+    async fn rename_staging(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: String,
+    ) -> Result<()> {
+        self.rename(from, to, condition).await
+    }
+
     async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
         let ((backend, real_from), (_, real_to)) =
             (self.real_unless_fixed(from)?, self.real_unless_fixed(to)?);

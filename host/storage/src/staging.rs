@@ -72,6 +72,11 @@ pub async fn publish_by_rename(
     Err(Error::in_doubt(target, &lost))
 }
 
+/// Where a replace in steps keeps the old file. No sweep removes this name.
+pub(crate) fn aside_of(target: &Location) -> Result<Location> {
+    target.sibling(&format!("{PREFIX}replaced-{}", uuid::Uuid::new_v4().simple()))
+}
+
 /// The error for a replace in steps that broke off while the old file may have been `aside`.
 pub(crate) fn aside_in_doubt(target: &Location, aside: &Location, cause: &Error) -> Error {
     Error::in_doubt(target, cause).fix(format!("If it is missing, the old file is {aside}."))

@@ -1,5 +1,6 @@
 import gc
 import io
+import os
 import pickle
 import threading
 from collections.abc import Iterator
@@ -141,6 +142,14 @@ def test_errors_have_a_type_a_cause_and_a_fix(host: howdah.Host, out: Path) -> N
         howdah.Host({"no-such-key": 1})
     with pytest.raises(TypeError):
         host.run({"steps": [object()]})
+
+
+def test_refuses_a_plugin_of_another_contract(out: Path) -> None:
+    with howdah.Host(Path(os.environ["HOWDAH_FOREIGN_CONFIG"])) as host:
+        with pytest.raises(howdah.InvalidError, match="hostile is refused"):
+            host.run({"steps": [step("hostile", act="spin")]})
+        host.run(writer(out / "file"), input="1")
+    assert names(out) == ["file"]
 
 
 def test_holds_a_tenant_to_its_grants(out: Path) -> None:

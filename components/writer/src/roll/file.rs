@@ -60,6 +60,10 @@ impl<'a> RollingFile<'a> {
         Ok(file)
     }
 
+    pub fn is_adopted(&self) -> bool {
+        self.adopted_length.is_some()
+    }
+
     /// Whether a message that is delivered again is in a file already.
     pub fn has_written(&self, receipt: Option<&Receipt>) -> bool {
         self.receipt.as_ref().zip(receipt).is_some_and(|(last, this)| {

@@ -96,3 +96,17 @@ pub(crate) unsafe fn buffer<'a>(
         _ => Ok(unsafe { std::slice::from_raw_parts_mut(pointer.cast(), capacity) }),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_an_error() {
+        let error = guard(|| panic!("on purpose"));
+        assert!(!error.is_null());
+        // SAFETY: `guard` made it with `CString::into_raw`.
+        let error = unsafe { CString::from_raw(error) };
+        assert!(error.to_string_lossy().contains("the library panicked"));
+    }
+}

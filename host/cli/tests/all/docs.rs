@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::support::Desk;
+use crate::support::{Desk, Run};
 
 fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
@@ -69,6 +69,26 @@ fn every_example_runs() {
         desk.bytes("out/orders/day=2027-01-02/part-0.csv"),
         desk.bytes("out/unpacked/orders/2027-01-02.csv")
     );
+}
+
+/// Most name servers that are not there, so each is only parsed: `--help` comes last.
+#[test]
+fn every_command_in_the_manual_is_understood() {
+    let (desk, mut commands) = (Desk::new(), 0);
+    let pages = in_project("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|path| path.extension().is_some_and(|end| end == "md"));
+    for page in pages.chain(["README.md", "examples/jobs/README.md"].map(in_project)) {
+        let text = std::fs::read_to_string(page).unwrap();
+        let blocks = text.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+        for line in blocks.flat_map(str::lines).flat_map(|line| line.split(" | ")) {
+            let Some(arguments) = line.strip_prefix("howdah ") else { continue };
+            let script = format!("\"$0\" {} --help", arguments.split(" #").next().unwrap());
+            let shell = ["-c", &script, env!("CARGO_BIN_EXE_howdah")];
+            Run::of(desk.program("sh", &shell).spawn().unwrap(), b"").ok();
+            commands += 1;
+        }
+    }
+    assert!(commands >= 20, "only {commands} commands were found");
 }
 
 #[test]

@@ -57,6 +57,21 @@ fn files_as_people_save_them() {
 }
 
 #[test]
+fn a_configuration_and_a_list_as_people_save_them() {
+    let desk = Desk::new().with_env("HOWDAH_CONFIG", "howdah.toml");
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let config = desk.expand("\u{FEFF}[stores.s] \r\nurl = '@/in'\t\r\n").replace("file:", "FILE:");
+    let (list, copy) = ("\u{FEFF}in/a\r\n\r\nin/b \r\n", ["distcp", "-f", "list", "out"]);
+    desk.put("in/a", "1").put("in/b", "2").put("howdah.toml", &config).put("list", list);
+    desk.howdah(&copy).ok();
+    assert_eq!(desk.files("out"), ["a", "b"]);
+    for list in [list, &list[3..]] {
+        desk.put("list", utf16(list)).howdah(&copy).fails(2, &["list is not UTF-8 text"]);
+    }
+    desk.put("howdah.toml", utf16(&config)).howdah(&["ls"]).fails(2, &["not UTF-8 text"]);
+}
+
+#[test]
 fn mistakes_name_the_line_and_the_fix() {
     let desk = desk();
     for (right, wrong, words) in [

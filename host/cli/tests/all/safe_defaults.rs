@@ -16,20 +16,47 @@ fn a_name_with_an_exclamation_mark_never_means_all_the_others() {
     assert_eq!(desk.files("d"), ["thesis"]);
 }
 
-#[test]
-fn on_success_leaves_what_arrived_after_the_steps_had_looked() {
+/// Reads the `first` files and then deletes `last`, while `late` arrives.
+fn with_an_arrival(first: &str, last: &str, late: &str) -> (Run, Vec<String>) {
     let desk = Desk::new();
-    desk.put("in/a", vec![0; 4 << 20]).put("in/b", "2").put_text(
+    // More than the channels hold, so that the step is still at these when the file arrives.
+    for number in 0..40 {
+        desk.put(&format!("in/day/{number}.csv"), vec![0; 1 << 20]);
+    }
+    desk.put("in/day/z.json", "2").put_text(
         "job.toml",
-        "[[steps]]\nuse = 'file-ops.read'\nwith.path = '@/in/*'\n\
-         [[on-success]]\nuse = 'file-ops.delete'\nwith.path = '@/in/*'",
+        &format!(
+            "[[steps]]\nuse = 'file-ops.read'\nwith = {{ path = {first}, allow-empty = true }}\n\
+             [[on-success]]\nuse = 'file-ops.delete'\nwith = {{ path = {last}, allow-empty = true, force = true }}"
+        ),
     );
     let mut job = desk.start(&["run", "job.toml"]);
     // The job cannot end until its output is read.
     std::io::Read::read_exact(job.stdout.as_mut().unwrap(), &mut [0]).unwrap();
-    desk.put("in/late", "3");
-    Run::of(job, b"").ok().says(&["new arrivals left: 1"]);
-    assert_eq!(desk.files("in"), ["late"]);
+    desk.put(&format!("in/{late}"), "3");
+    (Run::of(job, b""), desk.files("in"))
+}
+
+#[test]
+fn on_success_leaves_what_arrived_after_the_steps_had_looked() {
+    for (pattern, late) in [
+        ("'@/in/day/*'", "day/late"),
+        ("['@/in/day/*.csv', '@/in/day/*.json']", "day/late.csv"),
+        ("['@/in/missing/*', '@/in/day/*']", "missing/late"),
+        ("'@/in/*/*'", "next/late"),
+    ] {
+        let (run, left) = with_an_arrival(pattern, pattern, late);
+        assert_eq!(left, [late], "{pattern}");
+        run.ok().says(&["new arrivals left: 1"]);
+    }
+    for whole in ["'@/in/*'", "'@/in'"] {
+        let (run, left) = with_an_arrival("'@/in/*/*'", whole, "day/late");
+        run.fails(1, &["holds a file that arrived"]);
+        assert_eq!(left.len(), 42);
+    }
+    let (run, left) = with_an_arrival("'@/in/*/*'", "'@/in'", "../elsewhere");
+    run.ok();
+    assert!(left.is_empty());
 }
 
 #[test]
@@ -73,6 +100,9 @@ fn what_is_private_stays_private() {
     for name in ["all.zip", "out/in/key", "out/in/vault/b", "copy/vault", "log", "errors"] {
         assert_eq!(desk.mode(name) & 0o077, 0, "{name}");
     }
+    chmod(&desk, "log", 0o664);
+    desk.run(rolling, &[], "").ok();
+    assert_eq!(desk.mode("log"), 0o664, "a file that is appended to keeps its readers");
     desk.put("usual", "");
     for name in ["open.zip", "out/a"] {
         assert_eq!(desk.mode(name) & 0o044, desk.mode("usual") & 0o044, "{name}");

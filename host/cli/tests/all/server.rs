@@ -290,6 +290,17 @@ async fn bad_requests_are_answered_at_once_and_leave_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_connection_past_the_limit_waits_its_turn() {
+    let desk = Desk::new();
+    let server = serve(&desk, "server.max-connections = 2", "");
+    let held = [(); 2].map(|()| server.half_send("a", "/v1/jobs", b"{"));
+    let mut asking = std::pin::pin!(server.ask("", "GET /healthz", ""));
+    assert!(tokio::time::timeout(Duration::from_millis(500), &mut asking).await.is_err());
+    drop(held);
+    asking.await.is(200, "ok");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_platform_can_draw_its_forms() {
     let desk = Desk::new();
     let server = serve(desk.put("data/a/x.zip", "").put("data/a/y.txt", ""), "", "");

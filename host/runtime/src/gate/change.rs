@@ -47,7 +47,16 @@ impl Gate {
             )
         };
         if is_recursive && is_folder().await? {
-            return Ok((self.admit(target, Verb::Delete, Reach::Subtree).await?, Reach::Subtree));
+            let admitted = self.admit(target, Verb::Delete, Reach::Subtree).await?;
+            if self.job().sightings.guards(&target.at) && self.holds_arrival(&admitted).await? {
+                let message = format!(
+                    "{} holds a file that arrived or changed after the steps had read it",
+                    target.at
+                );
+                return Err(Error::new(ErrorKind::Busy, message)
+                    .fix("Run the job again, or name the files by a pattern such as `**/*.csv`."));
+            }
+            return Ok((admitted, Reach::Subtree));
         }
         Ok((admitted, Reach::Entry))
     }
@@ -110,12 +119,20 @@ impl Gate {
         let gate = self.clone();
         // Shielded, because on some stores a rename is a copy and a delete.
         let renaming = async move {
-            gate.publish(
-                &naming,
-                0,
-                source.backend.rename(&source.at, &naming.admitted.at, naming.granted),
-            )
-            .await?;
+            let (job, backend, to) = (gate.job(), &source.backend, &naming.admitted);
+            let rename = async {
+                if backend.capabilities().atomic_rename {
+                    return backend.rename(&source.at, &to.at, naming.granted).await;
+                }
+                let staged_name = job.ledger.stage(job, to).await;
+                let renamed =
+                    backend.rename_staging(&source.at, &to.at, naming.granted, staged_name).await;
+                if renamed.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
+                    job.ledger.doubt(to);
+                }
+                renamed
+            };
+            gate.publish(&naming, 0, rename).await?;
             gate.audit_change(Verb::Delete, &source, 0);
             Ok(())
         };

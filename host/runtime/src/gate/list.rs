@@ -7,7 +7,6 @@ use futures::{StreamExt, TryStreamExt};
 use howdah_storage::{Entry, EntryStream, Location, Result, staging};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::upload::digest;
 use super::{Admitted, Gate, Place, Reach, Verb};
 use crate::job::Lease;
 
@@ -25,6 +24,7 @@ enum State {
         gate: Arc<Gate>,
         place: Place,
         fetching: Option<Fetching>,
+        _held: Lease,
     },
 }
 
@@ -33,7 +33,9 @@ type Fetching = AbortOnDropHandle<Option<(Folder, Vec<Entry>)>>;
 struct Folder {
     entries: EntryStream,
     gate: Arc<Gate>,
-    at: Location,
+    admitted: Admitted,
+    /// A later listing may be for another pattern, and so does not count as having seen a file.
+    is_first: bool,
     hides_arrivals: bool,
     _held: [Lease; 2],
 }
@@ -43,12 +45,13 @@ impl Gate {
         self.open_folder(place).await.map(|folder| Listing(State::Open(folder)))
     }
 
-    pub fn list_ahead(self: &Arc<Self>, place: Place) -> Listing {
+    pub fn list_ahead(self: &Arc<Self>, place: Place) -> Result<Listing> {
+        let _held = self.job().budget.memory.lease(2 * place.length() as u64)?;
         let (gate, wanted) = (self.clone(), place.clone());
         let fetch = async move {
             // The plugin may never read it, so a denial is not recorded, and nothing goes short for it.
             let job = gate.job();
-            let at = job.host.0.connections.locate(job, &wanted).await.ok()?.at;
+            let at = gate.locate_unrecorded(&wanted).await.ok()?.at;
             gate.fence(&at, Verb::List, Reach::Entry).filter(|_| {
                 job.budget.memory.has_half_left_after(LISTING_BYTES)
                     && job.account.open_files.has_half_left_after(1)
@@ -58,21 +61,20 @@ impl Gate {
             Some((folder, page))
         };
         let fetching = Some(AbortOnDropHandle::new(tokio::spawn(fetch)));
-        Listing(State::Ahead { gate: self.clone(), place, fetching })
+        Ok(Listing(State::Ahead { gate: self.clone(), place, fetching, _held }))
     }
 
     async fn open_folder(self: &Arc<Self>, place: &Place) -> Result<Folder> {
-        let Admitted { target, at, backend } =
-            self.admit_place(place, Verb::List, Reach::Entry).await?;
+        let admitted = self.admit_place(place, Verb::List, Reach::Entry).await?;
         let sightings = &self.job().sightings;
-        sightings.note(&target.at, None);
         let removes = self.declared.first() == Some(&Verb::Delete);
         Ok(Folder {
-            hides_arrivals: removes && !sightings.is_recording() && sightings.has(&target.at, None),
+            hides_arrivals: removes && sightings.guards(&admitted.target.at),
             _held: self.hold_open(LISTING_BYTES)?,
-            entries: backend.list(&at).await?.fuse().boxed(),
+            entries: admitted.backend.list(&admitted.at).await?.fuse().boxed(),
+            is_first: sightings.note(&admitted.target.at, None),
             gate: self.clone(),
-            at: target.at,
+            admitted,
         })
     }
 
@@ -87,7 +89,7 @@ impl Listing {
     pub(crate) async fn next_page(&mut self) -> Result<Vec<Entry>> {
         let (gate, place, fetching) = match &mut self.0 {
             State::Open(folder) => return folder.next_page().await,
-            State::Ahead { gate, place, fetching } => (gate, place, fetching),
+            State::Ahead { gate, place, fetching, .. } => (gate, place, fetching),
         };
         let (folder, page) = match OptionFuture::from(fetching.take()).await {
             Some(Ok(Some(fetched))) => fetched,
@@ -109,13 +111,14 @@ impl Folder {
         while page.len() < PAGE_ENTRIES
             && let Some(entry) = self.entries.try_next().await?
         {
-            let (at, job) = (self.at.child(&entry.name)?, self.gate.job());
-            job.sightings.note(&at, Some(&entry.status));
-            if self.hides_arrivals
-                && !job.sightings.has(&at, Some(&entry.status))
-                && !job.written.lock().contains(&digest(&at))
-            {
-                job.count("new-arrivals-left".into(), 1);
+            let (at, job) = (self.admitted.target.at.child(&entry.name)?, self.gate.job());
+            if self.is_first {
+                job.sightings.note(&at, Some(&entry.status));
+            }
+            if self.hides_arrivals && self.gate.is_arrival(&self.admitted, &entry).await? {
+                if job.sightings.leave(&at) {
+                    job.count("new-arrivals-left".into(), 1);
+                }
             } else if self.gate.shows(&at) {
                 page.push(entry);
             }

@@ -70,9 +70,17 @@ impl Gate {
 
     /// Parses a place, once, into a location in a store that the account may reach.
     async fn locate(&self, place: &Place) -> Result<Target> {
+        let located = self.locate_unrecorded(place).await;
+        if located.as_ref().is_err_and(|error| error.kind == ErrorKind::Denied) {
+            self.audit(None, &place.location, audit::Outcome::Denied);
+        }
+        located
+    }
+
+    async fn locate_unrecorded(&self, place: &Place) -> Result<Target> {
         self.chain.ensure_running()?;
         let job = self.job();
-        let located = match &place.ssl_config {
+        match &place.ssl_config {
             // It names a file on the host, and decides whom credentials are sent to.
             Some(_) if !self.is_bundled || job.account.tenant.is_some() => Err(Error::new(
                 ErrorKind::Denied,
@@ -80,11 +88,7 @@ impl Gate {
             )
             .fix("Set it on the store instead.")),
             _ => job.host.0.connections.locate(job, place).await,
-        };
-        if located.as_ref().is_err_and(|error| error.kind == ErrorKind::Denied) {
-            self.audit(None, &place.location, audit::Outcome::Denied);
         }
-        located
     }
 
     fn fence(&self, at: &Location, verb: Verb, reach: Reach) -> Option<Fence> {

@@ -45,8 +45,14 @@ impl Gate {
     }
 
     pub async fn kind(&self, place: &Place) -> Result<Option<EntryKind>> {
-        let Admitted { at, backend, .. } = self.admit_by_any_verb(place, Reach::AnyWithin).await?;
-        Ok(backend.status(&at).await.or_missing()?.map(|status| status.kind))
+        let Admitted { target, at, backend } =
+            self.admit_by_any_verb(place, Reach::AnyWithin).await?;
+        let status = backend.status(&at).await.or_missing()?;
+        if status.is_none() {
+            // A pattern finds as little here as in an empty folder.
+            self.job().sightings.note(&target.at, None);
+        }
+        Ok(status.map(|status| status.kind))
     }
 
     pub async fn capabilities(&self, place: &Place) -> Result<Capabilities> {

@@ -128,6 +128,16 @@ impl Backend for Rehearsal {
         }
     }
 
+    async fn rename_staging(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: String,
+    ) -> Result<()> {
+        self.rename(from, to, condition).await
+    }
+
     async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
         if condition == Condition::IfAbsent && self.existing(to).await?.is_some() {
             return Err(Error::already_exists(to));

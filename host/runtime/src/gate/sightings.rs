@@ -7,14 +7,19 @@ use std::collections::HashSet;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use howdah_storage::{EntryKind, Location, Status};
+use futures::TryStreamExt;
+use howdah_storage::{Entry, EntryKind, Location, Result, Status};
 use parking_lot::Mutex;
+
+use super::upload::digest;
+use super::{Admitted, Gate};
 
 #[derive(Default)]
 pub(crate) struct Sightings {
     is_recording: AtomicBool,
     /// Hashes of the folders, and of their entries as they were.
     seen: Mutex<HashSet<u64>>,
+    left: Mutex<HashSet<u128>>,
 }
 
 impl Sightings {
@@ -22,22 +27,71 @@ impl Sightings {
         self.is_recording.store(is_on, Relaxed);
     }
 
-    pub(super) fn is_recording(&self) -> bool {
-        self.is_recording.load(Relaxed)
-    }
-
-    /// With a `status` an entry, and without one a folder that is listed.
-    pub(super) fn note(&self, at: &Location, status: Option<&Status>) {
-        if self.is_recording() {
+    /// With a `status` an entry, and without one a folder that is listed. Answers whether it is new.
+    pub(super) fn note(&self, at: &Location, status: Option<&Status>) -> bool {
+        self.is_recording.load(Relaxed) && {
             let mut seen = self.seen.lock();
             let mark = mark(&seen, at, status);
-            seen.insert(mark);
+            seen.insert(mark)
         }
     }
 
-    pub(super) fn has(&self, at: &Location, status: Option<&Status>) -> bool {
+    /// Whether the steps are over, and listed this folder.
+    pub(super) fn guards(&self, folder: &Location) -> bool {
+        !self.is_recording.load(Relaxed) && self.has(folder, None)
+    }
+
+    /// Notes that an arrival is left alone. Answers false if another pattern has met it already.
+    pub(super) fn leave(&self, at: &Location) -> bool {
+        self.left.lock().insert(digest(at))
+    }
+
+    fn has(&self, at: &Location, status: Option<&Status>) -> bool {
         let seen = self.seen.lock();
         seen.contains(&mark(&seen, at, status))
+    }
+}
+
+impl Gate {
+    /// Whether an entry of a guarded folder is a file that the steps neither saw nor wrote, or a
+    /// new folder with such a file.
+    pub(super) async fn is_arrival(&self, folder: &Admitted, entry: &Entry) -> Result<bool> {
+        let (job, child) = (self.job(), folder.child(&entry.name)?);
+        Ok(match entry.status.kind {
+            _ if job.sightings.has(&child.target.at, Some(&entry.status)) => false,
+            EntryKind::Directory => Box::pin(self.holds_arrival(&child)).await?,
+            _ => !job.written.lock().contains(&digest(&child.target.at)),
+        })
+    }
+
+    /// Looks into the folders beneath it too, but for those that the steps saw and passed over.
+    pub(super) async fn holds_arrival(&self, folder: &Admitted) -> Result<bool> {
+        let (mut entries, mut guarded) = (folder.backend.list(&folder.at).await?, Vec::new());
+        while let Some(entry) = entries.try_next().await? {
+            let child = folder.child(&entry.name)?;
+            if entry.status.kind == EntryKind::Directory
+                && self.job().sightings.guards(&child.target.at)
+            {
+                guarded.push(child);
+            } else if self.is_arrival(folder, &entry).await? {
+                return Ok(true);
+            }
+        }
+        drop(entries);
+        for child in guarded {
+            if Box::pin(self.holds_arrival(&child)).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Admitted {
+    fn child(&self, name: &str) -> Result<Self> {
+        let mut child = self.clone();
+        (child.target.at, child.at) = (self.target.at.child(name)?, self.at.child(name)?);
+        Ok(child)
     }
 }
 

@@ -20,6 +20,18 @@ pub(crate) struct Place {
     pub query: Option<String>,
 }
 
+impl Place {
+    /// The bytes of all its text.
+    pub(super) fn length(&self) -> usize {
+        let user = match &self.impersonate {
+            Some(Impersonation::User(user)) => user.len(),
+            _ => 0,
+        };
+        let further = [&self.store, &self.ssl_config, &self.query].into_iter().flatten();
+        self.location.len() + user + further.map(String::len).sum::<usize>()
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Impersonation {
     JobUser,
@@ -32,6 +44,7 @@ pub(crate) struct Store {
     pub(super) root: Location,
     pub(super) config: StoreConfig,
     /// The jump host.
+    #[cfg_attr(not(feature = "webhdfs"), expect(dead_code))]
     pub(super) via: Option<Box<Store>>,
 }
 

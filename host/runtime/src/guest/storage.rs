@@ -169,7 +169,7 @@ impl storage::HostListing for Guest {
     }
 
     async fn open_ahead(&mut self, at: Place) -> Result<Resource<Listing>> {
-        let listing = self.step.gate.list_ahead(at.into());
+        let listing = self.step.gate.list_ahead(at.into())?;
         self.give(listing)
     }
 

@@ -59,11 +59,7 @@ impl Queue {
         blocking(move || {
             let (connection, version, sender) = connect(&path).map_err(failed)?;
             if version > VERSION {
-                return Err(Error::new(
-                    ErrorKind::Unsupported,
-                    format!("{} is from a later release", path.display()),
-                )
-                .fix("Use that release."));
+                return Err(Error::from_later_release(path.display()));
             }
             Ok(Self {
                 connection: Arc::new(Mutex::new(connection)),

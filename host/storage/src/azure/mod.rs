@@ -12,8 +12,7 @@ use reqwest::Method;
 use secrecy::SecretString;
 
 use self::client::Client;
-use crate::http::{HttpOptions, Identity, download};
-use crate::ranges::in_parallel;
+use crate::http::{HttpOptions, Identity, download_in_parts};
 use crate::{Backend, ByteStream, EntryKind, Error, FileReader, Location, Result, Scheme, Status};
 
 /// Parts of a large read or write, and how many are on their way at once.
@@ -115,10 +114,7 @@ impl AzureFile {
     }
 
     async fn fetch(self: Arc<Self>, range: Range<u64>) -> Result<reqwest::Response> {
-        let call = self
-            .client
-            .call(Method::GET, &self.at)
-            .header("range", format!("bytes={}-{}", range.start, range.end - 1))?;
+        let call = self.client.call(Method::GET, &self.at).range(&range)?;
         self.client.open(call.header("if-match", &self.etag)?, &self.at).await
     }
 }
@@ -133,11 +129,9 @@ impl FileReader for AzureFile {
     }
 
     fn read(self: Arc<Self>, range: Range<u64>) -> ByteStream {
-        in_parallel(range, PART_BYTES as u64, PARALLEL, move |part| {
-            let file = self.clone();
-            download(self.client.http.clone(), self.at.clone(), part, move |range| {
-                file.clone().fetch(range)
-            })
+        let (http, at) = (self.client.http.clone(), self.at.clone());
+        download_in_parts(http, at, range, (PART_BYTES, PARALLEL), move |part| {
+            self.clone().fetch(part)
         })
     }
 }

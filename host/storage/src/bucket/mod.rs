@@ -20,8 +20,7 @@ use self::list::{PAGE_ENTRIES, as_child};
 use self::write::{NewVersion, Rewriter};
 use crate::backend::refuse_line_breaks;
 use crate::folders::KnownFolders;
-use crate::http::{Call, HttpOptions, Reply, download, parse_date, unexpected};
-use crate::ranges::in_parallel;
+use crate::http::{Call, HttpOptions, Reply, download_in_parts, parse_date, unexpected};
 use crate::staging::{StagedNames, token_of};
 use crate::{
     Appender, Backend, ByteStream, Capabilities, Condition, EntryKind, EntryStream, Error,
@@ -111,7 +110,7 @@ impl Object {
 
     async fn fetch(self: Arc<Self>, range: Range<u64>) -> Result<reqwest::Response> {
         let call = self.bucket.client.call(Method::GET, key_of(&self.at))?;
-        let call = call.header("range", format!("bytes={}-{}", range.start, range.end - 1))?;
+        let call = call.range(&range)?;
         self.bucket.client.open(self.pin(self.bucket.as_stored(call)?)?, &self.at).await
     }
 }
@@ -130,11 +129,9 @@ impl FileReader for Object {
             let bytes = self.start.slice(range.start as usize..range.end as usize);
             return futures::stream::iter([Ok(bytes)]).boxed();
         }
-        in_parallel(range, PART_BYTES as u64, PARALLEL, move |part| {
-            let object = self.clone();
-            download(self.bucket.client.http.clone(), self.at.clone(), part, move |range| {
-                object.clone().fetch(range)
-            })
+        let (http, at) = (self.bucket.client.http.clone(), self.at.clone());
+        download_in_parts(http, at, range, (PART_BYTES, PARALLEL), move |part| {
+            self.clone().fetch(part)
         })
     }
 }
@@ -346,7 +343,8 @@ impl Backend for Bucket {
             return Err(unsupported(at, "durable append"));
         }
         let current = self.file(at).await?;
-        Ok(Box::new(Rewriter { initial_length: current.status.length, current, next: None }))
+        let (initial_length, staged_name) = (current.status.length, StagedNames::default().issue());
+        Ok(Box::new(Rewriter { initial_length, current, staged_name, next: None }))
     }
 
     async fn copy(&self, from: &Location, to: &Location, options: &UploadOptions) -> Result<()> {
@@ -363,15 +361,21 @@ impl Backend for Bucket {
         Ok(())
     }
 
-    /// A copy and a delete.
     async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
+        self.rename_staging(from, to, condition, StagedNames::default().issue()).await
+    }
+
+    /// A copy and a delete.
+    async fn rename_staging(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        staged_name: String,
+    ) -> Result<()> {
         let source =
             self.find(from).await?.ok_or_else(|| unsupported(from, "renaming a folder"))?;
-        let options = UploadOptions {
-            condition,
-            staged_name: StagedNames::default().issue(),
-            ..UploadOptions::default()
-        };
+        let options = UploadOptions { condition, staged_name, ..UploadOptions::default() };
         self.prepare(to, &options).await?.copy(source.clone()).await?;
         // Not every store takes a condition on a delete.
         if self.head(from).await?.version != source.version {

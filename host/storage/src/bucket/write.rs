@@ -298,6 +298,7 @@ impl Upload for NewVersion {
 pub(super) struct Rewriter {
     pub current: Arc<Object>,
     pub initial_length: u64,
+    pub staged_name: String,
     pub next: Option<NewVersion>,
 }
 
@@ -307,16 +308,20 @@ impl Appender for Rewriter {
         self.initial_length
     }
 
+    fn stage_as(&mut self, staged_name: &str) {
+        self.staged_name = staged_name.into();
+    }
+
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
         let next = match &mut self.next {
             Some(next) => next,
             none => {
-                let (old, staged) = (&self.current, crate::staging::StagedNames::default().issue());
+                let old = &self.current;
                 let next = none.insert(NewVersion::new(
                     &old.bucket,
                     &old.at,
                     Expected::Version(old.clone()),
-                    &staged,
+                    &self.staged_name,
                 )?);
                 next.start_with(old.clone()).await?;
                 next

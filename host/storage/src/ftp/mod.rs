@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use self::listing::{from_facts, from_long_form, parse_time};
 use self::pool::{Link, Pool, any_reply, own_words, refusable, unless_missing};
 use self::transfer::{FtpFile, FtpWriter, Transfer};
-use crate::file_server::{FileServer, Protocol, Writer, name_not_utf8};
+use crate::file_server::{FileServer, Protocol, Writer};
 use crate::net::lost;
 use crate::{
     Attributes, Backend, Capabilities, Condition, Entry, EntryKind, EntryStream, Error, ErrorKind,
@@ -196,7 +196,7 @@ impl Ftp {
         if let Some((_, kind)) = short.into_iter().find(|(word, _)| said.contains(word)) {
             return Err(Error::new(kind, format!("{at}: the listing is not whole: {said}")));
         }
-        let text = String::from_utf8(bytes).map_err(|_| name_not_utf8(at))?;
+        let text = String::from_utf8(bytes).map_err(|_| Error::name_not_utf8(at, None))?;
         Ok((text.lines().map(Into::into).collect(), link.has_facts))
     }
 }

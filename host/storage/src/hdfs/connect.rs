@@ -201,7 +201,7 @@ fn client_properties(options: &HdfsOptions, is_service: bool) -> HashMap<String,
         ("dfs.client.failover.sleep.max.millis", "5000"),
         ("ipc.client.connect.timeout", "2000"),
         ("dfs.client.socket-timeout", &idle_millis),
-        // Java goes on with two DataNodes of three, where this client would insist on a spare one.
+        // Otherwise a cluster of three, which has no spare, could not lose a DataNode in mid-write.
         ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
     ];
     if options.kerberos.is_some() {

@@ -182,6 +182,16 @@ impl Backend for Patient {
         watched!(self, 1, make_directory(at, mode))
     }
 
+    async fn rename_staging(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: String,
+    ) -> Result<()> {
+        self.rename(from, to, condition).await
+    }
+
     async fn rename(&self, at: &Location, to: &Location, condition: Condition) -> Result<()> {
         watched!(self, 1, rename(at, to, condition))
     }

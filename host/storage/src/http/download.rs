@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 use reqwest::Response;
 
 use super::{Http, unexpected};
+use crate::ranges::in_parallel;
 use crate::{ByteStream, Error, ErrorKind, Location, Result};
 
 /// Breaks in a row with no byte between them.
@@ -54,4 +55,20 @@ where
         },
     );
     chunks.boxed()
+}
+
+/// As [`download`], in parts of `part_bytes`, of which `parallel` are on their way at once.
+pub(crate) fn download_in_parts<F>(
+    http: Http,
+    at: Location,
+    range: Range<u64>,
+    (part_bytes, parallel): (usize, usize),
+    fetch: impl Fn(Range<u64>) -> F + Clone + Send + Sync + 'static,
+) -> ByteStream
+where
+    F: Future<Output = Result<Response>> + Send,
+{
+    in_parallel(range, part_bytes as u64, parallel, move |part| {
+        download(http.clone(), at.clone(), part, fetch.clone())
+    })
 }

@@ -19,7 +19,7 @@ use reqwest::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Body, Method, Response, Url};
 use tokio::sync::{Notify, Semaphore};
 
-pub(crate) use self::download::download;
+pub(crate) use self::download::{download, download_in_parts};
 pub use self::oauth::Identity;
 pub(crate) use self::oauth::Tokens;
 pub(crate) use self::parts::{Buffer, InFlight};
@@ -83,6 +83,11 @@ impl Call {
         value.set_sensitive(true);
         self.headers.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
         Ok(self)
+    }
+
+    /// Asks for these bytes, of which there must be some.
+    pub fn range(self, range: &std::ops::Range<u64>) -> Result<Self> {
+        self.header("range", format!("bytes={}-{}", range.start, range.end - 1))
     }
 
     pub fn query(mut self, name: &str, value: impl AsRef<str>) -> Self {

@@ -196,10 +196,7 @@ fn read_page(mut entries: ReadDir, at: &Location) -> Result<(Vec<Result<Entry>>,
         };
         page.push(match entry.file_name().into_string() {
             Ok(name) => Ok(Entry { name, status }),
-            Err(name) => {
-                Err(Error::invalid(format!("{at} holds a name that is not UTF-8: {name:?}"))
-                    .fix("Rename that file."))
-            }
+            Err(name) => Err(Error::name_not_utf8(at, Some(&name))),
         });
     }
     Ok((page, Some(entries)))

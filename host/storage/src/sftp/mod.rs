@@ -18,7 +18,6 @@ pub use self::ssh::SshOptions;
 use self::transfer::{FileWriter, Reader};
 pub use self::tunnel::Tunnel;
 use crate::OrMissing;
-use crate::file_server::name_not_utf8;
 use crate::file_server::{FileServer, Protocol, Writer};
 use crate::{
     Attributes, Backend, Capabilities, Condition, Entry, EntryKind, EntryStream, Error, ErrorKind,
@@ -127,7 +126,7 @@ impl Protocol for Sftp {
                 if file.filename.contains(char::REPLACEMENT_CHARACTER) {
                     let named = at.child(&file.filename)?;
                     let found = session.ask(at, session.raw.lstat(named.path())).await;
-                    found.or_missing()?.ok_or_else(|| name_not_utf8(at))?;
+                    found.or_missing()?.ok_or_else(|| Error::name_not_utf8(at, None))?;
                 }
             }
             Ok::<_, Error>(page.map(|page| (page.files, folder)))

@@ -280,10 +280,7 @@ struct WebFile {
 impl WebFile {
     async fn fetch(self: Arc<Self>, range: Range<u64>) -> Result<Response> {
         let (at, length) = (&self.at, self.status.length);
-        let call = self
-            .web
-            .call(Method::GET, at)
-            .header("range", format!("bytes={}-{}", range.start, range.end - 1))?;
+        let call = self.web.call(Method::GET, at).range(&range)?;
         let response = self.web.send(call, at).await?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let is_whole = response.status() == 200;

@@ -8,7 +8,7 @@ use reqwest::Method;
 use super::replies::Boolean;
 use super::{Request, WebHdfs};
 use crate::http::Repeat;
-use crate::staging::aside_in_doubt;
+use crate::staging::{aside_in_doubt, aside_of};
 use crate::{Backend, Condition, EntryKind, Error, ErrorKind, Location, OrMissing, Result};
 
 pub(super) async fn rename(
@@ -69,9 +69,9 @@ async fn request(
     Ok(is_strict && reply.body.is_empty() || reply.json::<Boolean>(from)?.boolean)
 }
 
-/// The old file steps aside until the new one has its name, under a name that no sweep removes.
+/// The old file steps aside until the new one has its name.
 async fn replace_in_steps(hdfs: &WebHdfs, from: &Location, to: &Location) -> Result<()> {
-    let aside = to.sibling(&format!(".replaced-{}", uuid::Uuid::new_v4().simple()))?;
+    let aside = aside_of(to)?;
     match request(hdfs, to, &aside, Condition::IfAbsent).await {
         Ok(true) => {}
         Ok(false) => return Err(Error::busy(to)),
@@ -90,7 +90,6 @@ async fn replace_in_steps(hdfs: &WebHdfs, from: &Location, to: &Location) -> Res
     let error = renamed.err().unwrap_or_else(|| Error::busy(to));
     Err(match request(hdfs, &aside, to, Condition::IfAbsent).await {
         Ok(true) => error,
-        _ => Error::new(ErrorKind::Other, error.message)
-            .fix(format!("Its old content is in {aside}: rename that back.")),
+        _ => aside_in_doubt(to, &aside, &error),
     })
 }

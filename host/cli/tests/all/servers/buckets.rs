@@ -8,7 +8,7 @@ use super::fact;
 use super::proxy::{Tap, forward};
 use super::stores::{Store, on_each};
 use crate::support::served::Listener;
-use crate::support::{Desk, MIB, noise};
+use crate::support::{Desk, MIB, noise, wait_until};
 
 #[test]
 fn names_are_stored_as_given_and_every_url_form_is_the_same_bucket() {
@@ -196,4 +196,54 @@ fn tags_outlive_a_rename_and_an_append() {
     let head = store.rclone(&["cat", &format!("{}/g", store.remote()), "--dump", "headers"]);
     assert_eq!(head.text(), "xy");
     head.says(&["X-Amz-Tagging-Count: 1"]);
+}
+
+#[test]
+fn the_parts_of_a_killed_append_or_move_are_swept() {
+    let store = Store::new("s3");
+    store.desk.feed(&["write", &store.url("f")], noise(9 * MIB)).ok();
+    let (is_held, port) = (Arc::new(AtomicBool::new(false)), store.port());
+    let holds = is_held.clone();
+    let taps = move || -> (Tap, Tap) {
+        let holds = holds.clone();
+        let up = move |request: &mut [u8]| {
+            let is_part = request.windows(11).any(|window| window == b"partNumber=");
+            if is_part {
+                holds.store(true, SeqCst);
+                wait_until("the client is killed", || !holds.load(SeqCst));
+            }
+            !is_part
+        };
+        (Box::new(up), Box::new(|_: &mut [u8]| true))
+    };
+    let store = store.through(forward(move || port, taps).port());
+    let (from, to) = (store.url("f"), store.url("moved"));
+    for command in [&["write", &from, "--action", "append"][..], &["mv", &from, &to]] {
+        let mut job = store.desk.start(command);
+        // A move does not read it, and may have closed it.
+        drop(std::io::Write::write_all(&mut job.stdin.take().unwrap(), b"x"));
+        wait_until("a part is sent", || is_held.load(SeqCst));
+        job.kill().and_then(|()| job.wait()).unwrap();
+        is_held.store(false, SeqCst);
+        assert!(store.has_unfinished_upload());
+        store.desk.feed(&["write", &store.url("g")], "x").ok();
+        assert!(!store.has_unfinished_upload());
+        assert_eq!(store.names(), ["f", "g"]);
+    }
+}
+
+#[test]
+fn a_slow_upload_that_keeps_moving_outlasts_the_idle_timeout() {
+    let store = Store::new("s3");
+    let (port, content) = (store.port(), noise(40 * MIB));
+    let taps = || -> (Tap, Tap) {
+        let up = |chunk: &mut [u8]| {
+            std::thread::sleep(std::time::Duration::from_nanos(300 * chunk.len() as u64));
+            true
+        };
+        (Box::new(up), Box::new(|_: &mut [u8]| true))
+    };
+    let slow = store.twin().with("idle-timeout", "2s").through(forward(move || port, taps).port());
+    slow.desk.feed(&["write", &slow.url("f"), "--retries", "0"], &content).ok();
+    assert!(store.cat("f") == content);
 }

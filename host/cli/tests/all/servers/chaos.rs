@@ -112,6 +112,11 @@ impl Chaos {
         (state.moments, state.due.take().is_none())
     }
 
+    /// A moment without traffic.
+    pub fn tick(&self) {
+        self.pass(true);
+    }
+
     fn pump(&self, mut from: TcpStream, mut to: TcpStream, is_request: bool, line: &Line) {
         let (mut buffer, mut passed) = (vec![0; 64 * 1024], 0);
         drop(to.set_nodelay(true));

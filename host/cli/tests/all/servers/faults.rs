@@ -24,7 +24,8 @@ use super::stores::Store;
 use crate::support::{Desk, MIB, Run, noise};
 
 /// Those that are fragile meet mishaps of their server, and the others faults of the network.
-const STORES: [&str; 17] = [
+const STORES: [&str; 19] = [
+    "file",
     "hdfs",
     "webhdfs",
     "wasb",
@@ -35,6 +36,7 @@ const STORES: [&str; 17] = [
     "sftp",
     "ftp",
     "ftp-mlsd",
+    "ftps",
     "smb",
     "https",
     "fragile hdfs",
@@ -93,20 +95,27 @@ impl Scene {
         let (chaos, runtime) = (Chaos::default(), tokio::runtime::Runtime::new().unwrap());
         let name = title.trim_start_matches("fragile ");
         let (is_fragile, is_hdfs) = (name != title, name.ends_with("hdfs"));
-        let (mut store, mut faults) =
-            (Store::new(name).with("idle-timeout", "2s"), FAULTS.to_vec());
+        let (mut store, mut faults) = (Store::new(name), FAULTS.to_vec());
         if is_fragile {
             store = store.fragile().with("idle-timeout", "20s");
             let mishaps = if is_hdfs { &mishaps::OF_HDFS[..] } else { &[Mishap::FullDisk] };
             faults = mishaps.iter().copied().map(Fault::Server).collect();
             let nodes = is_hdfs.then(DataNodes::start);
             chaos.employ(Some(Saboteur { store: store.twin(), nodes }));
+        } else if name == "file" {
+            faults = vec![Fault::Kill, Fault::Interrupt];
+        } else {
+            store = store.with("idle-timeout", "2s");
         }
         let server = if is_hdfs { title } else { name };
         let (backend, _) = runtime.block_on(super::conformance::connect(server, &Desk::new()));
-        let (root, port) = (Location::parse(&store.url("")).unwrap(), chaos.front(store.port()));
+        let root = Location::parse(&store.url("")).unwrap();
+        if name != "file" {
+            let port = chaos.front(store.port());
+            store = store.through(port);
+        }
         let cluster = is_hdfs.then_some(if is_fragile { "fragile_hadoop" } else { "hadoop" });
-        Self { store: store.through(port), chaos, backend, root, runtime, faults, cluster }
+        Self { store, chaos, backend, root, runtime, faults, cluster }
     }
 
     fn ways(&self) -> Vec<Way> {
@@ -166,9 +175,14 @@ impl Scene {
         let child = self.chaos.plan(due, || self.store.desk.start(&arguments));
         let (victim, (ended, end)) =
             (rustix::process::Pid::from_child(&child), std::sync::mpsc::channel::<()>());
+        let clock = (self.store.name == "file").then(|| self.chaos.clone());
         let watchdog = std::thread::spawn(move || {
-            let hangs =
-                end.recv_timeout(PATIENCE) == Err(std::sync::mpsc::RecvTimeoutError::Timeout);
+            // With no conversation to follow, the moments are those of the clock.
+            let step = if clock.is_some() { Duration::from_millis(1) } else { PATIENCE };
+            let hangs = (0..PATIENCE.as_millis() / step.as_millis()).all(|_| {
+                clock.iter().for_each(Chaos::tick);
+                end.recv_timeout(step) == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
+            });
             hangs && rustix::process::kill_process(victim, rustix::process::Signal::KILL).is_ok()
         });
         let run = Run::of(child, input);

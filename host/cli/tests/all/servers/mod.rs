@@ -2,6 +2,7 @@
 
 mod archivers;
 mod azure;
+mod bucket_replies;
 mod buckets;
 mod chaos;
 mod conformance;

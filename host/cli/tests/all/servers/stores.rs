@@ -32,6 +32,7 @@ impl Store {
         };
         let login = ["user", "password"];
         let (server, base, root, mut keys) = match name {
+            "file" => (desk.expand("@/disk"), "", None, BTreeMap::new()),
             "s3" => (
                 format!("s3://{}", of("minio", "bucket")),
                 "",

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use howdah_storage::local::blocking;
-use howdah_storage::{Error, ErrorKind, Location, Result};
+use howdah_storage::{Error, Location, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -81,11 +81,7 @@ impl Journal {
             let length = file.read_at(&mut page, 0).map_err(failed)?;
             let header: Header = serde_json::from_slice(&page[..length]).unwrap_or_default();
             if header.version > VERSION {
-                return Err(Error::new(
-                    ErrorKind::Unsupported,
-                    format!("the journal of {staged} is from a later release"),
-                )
-                .fix("Use that release."));
+                return Err(Error::from_later_release(format!("the journal of {staged}")));
             }
             Ok(Self { path, file: Arc::new(file), header })
         })

@@ -230,7 +230,15 @@ impl State {
         if let Some(journal) = journal.as_mut().filter(|journal| !journal.has_pending()) {
             journal.begin(self.tail.landed, self.tail.pending.clone(), receipt).await?;
         }
-        self.tail.sync(flush_bytes).await?;
+        let (job, may_stage) = (self.gate.job(), self.tail.backend.capabilities().server_copy);
+        if may_stage {
+            self.tail.staged_name = Some(job.ledger.stage(job, &self.target).await);
+        }
+        let synced = self.tail.sync(flush_bytes).await;
+        if may_stage && synced.is_err() {
+            job.ledger.doubt(&self.target);
+        }
+        synced?;
         self.queued.shrink(u64::MAX);
         match journal {
             Some(journal) => journal.settle(true).await,

@@ -18,6 +18,8 @@ pub(super) struct Tail {
     pub landed: u64,
     pub pending: Vec<Piece>,
     pub pending_length: u64,
+    /// For a store that appends by rewriting.
+    pub staged_name: Option<String>,
 }
 
 impl Tail {
@@ -31,6 +33,7 @@ impl Tail {
             landed,
             pending: Vec::new(),
             pending_length: 0,
+            staged_name: None,
         })
     }
 
@@ -54,6 +57,7 @@ impl Tail {
     /// Sends what is pending, with a sync after each `flush_bytes` and at the end.
     pub async fn sync(&mut self, flush_bytes: Option<u64>) -> Result<()> {
         let mut appender = self.take_appender().await?;
+        self.staged_name.iter().for_each(|name| appender.stage_as(name));
         let sent = self.send(appender.as_mut(), flush_bytes.unwrap_or(u64::MAX).max(1)).await;
         match sent {
             Ok(()) => self.appender = Some(appender),

@@ -18,6 +18,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -26,6 +27,17 @@ import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.Test;
 
 class BadInputTest extends Fixture {
+    @Test
+    void aPluginOfAnotherContractIsRefused() {
+        try (Howdah foreign = Howdah.open(Path.of(System.getenv("HOWDAH_FOREIGN_CONFIG")))) {
+            Pipeline pipeline = Pipeline.of(Step.of("hostile", Map.of("act", "spin")));
+            Exception thrown = assertThrows(HowdahException.Invalid.class, () -> foreign.job(pipeline).run());
+            assertTrue(thrown.getMessage().contains("hostile is refused"));
+            foreign.write(url("a"), Input.of("1"));
+        }
+        assertEquals(List.of("a"), written());
+    }
+
     @Test
     void aStreamThatThrowsHalfWayLeavesNothing() {
         IOException broken = new IOException("the source broke");

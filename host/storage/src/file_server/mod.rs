@@ -1,17 +1,19 @@
 //! What SFTP, FTP and SMB have in common: each offers a few plain calls, from which this module
 //! makes staged uploads, appends, folders with their parents and recursive deletes.
 
+mod write;
+
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use self::write::{GrowingFile, StagedFile, about};
 use crate::backend::{refuse_hidden_climbs, refuse_line_breaks};
-use crate::staging::{aside_in_doubt, publish_by_rename};
+use crate::staging::{aside_in_doubt, aside_of};
 use crate::{
     Appender, Attributes, Backend, Capabilities, Condition, EntryKind, EntryStream, Error,
     ErrorKind, FileReader, Location, Login, Mode, OrMissing, Result, Status, Upload, UploadOptions,
@@ -19,8 +21,6 @@ use crate::{
 };
 
 const PARALLEL_DELETES: usize = 8;
-/// How long a server gets to write out what a broken connection had already delivered.
-const SETTLING_TIME: Duration = Duration::from_millis(500);
 
 /// The plain calls. They may fail vaguely, as these protocols do: the caller finds out why.
 #[async_trait]
@@ -132,9 +132,9 @@ impl FileServer {
     }
 
     /// For a server that renames onto no existing file. The old file is kept until the new one
-    /// has its name, under a name that no sweep removes.
+    /// has its name.
     async fn replace_in_steps(&self, from: &Location, to: &Location) -> Result<()> {
-        let aside = to.sibling(&format!(".howdah-replaced-{}", uuid::Uuid::new_v4().simple()))?;
+        let aside = aside_of(to)?;
         let kept = |error: Error| aside_in_doubt(to, &aside, &error);
         match self.server.rename(to, &aside, Condition::IfAbsent).await {
             Err(error) if error.kind == ErrorKind::Unavailable => return Err(kept(error)),
@@ -320,127 +320,6 @@ impl Backend for FileServer {
             None => self.server.set_attributes(at, attributes).await,
         }
     }
-}
-
-/// Names the file that the user knows.
-fn about(error: Error, staged: &Location, target: &Location) -> Error {
-    Error { message: error.message.replace(&staged.to_string(), &target.to_string()), ..error }
-}
-
-struct StagedFile {
-    backend: FileServer,
-    writer: Option<Box<dyn Writer>>,
-    staged: Location,
-    target: Location,
-    condition: Condition,
-    is_durable: bool,
-    length: u64,
-}
-
-fn ended() -> Error {
-    Error::invalid("the upload has ended")
-}
-
-#[async_trait]
-impl Upload for StagedFile {
-    async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        self.length += bytes.len() as u64;
-        let written = self.writer.as_mut().ok_or_else(ended)?.write(bytes).await;
-        written.map_err(|error| about(error, &self.staged, &self.target))
-    }
-
-    async fn flush(&mut self) -> Result<()> {
-        let flushed = self.writer.as_mut().ok_or_else(ended)?.flush().await;
-        flushed.map_err(|error| about(error, &self.staged, &self.target))
-    }
-
-    async fn commit(&mut self) -> Result<()> {
-        let finished = self.writer.take().ok_or_else(ended)?.finish(self.is_durable).await;
-        finished.map_err(|error| about(error, &self.staged, &self.target))?;
-        publish_by_rename(
-            &self.backend,
-            &self.staged,
-            &self.target,
-            self.condition,
-            Some(self.length),
-        )
-        .await
-    }
-
-    async fn abort(&mut self) -> Result<()> {
-        if let Some(writer) = self.writer.take() {
-            writer.abandon().await;
-        }
-        let remove = async || self.backend.delete(&self.staged, false).await.or_missing().map(drop);
-        match remove().await {
-            // The server may still hold the file for a connection that has just broken.
-            Err(_) => {
-                tokio::time::sleep(SETTLING_TIME).await;
-                remove().await
-            }
-            removed => removed,
-        }
-    }
-}
-
-struct GrowingFile {
-    backend: FileServer,
-    at: Location,
-    /// Open from a write to the next sync.
-    writer: Option<Box<dyn Writer>>,
-    initial_length: u64,
-    synced: u64,
-    unsynced: u64,
-}
-
-#[async_trait]
-impl Appender for GrowingFile {
-    fn initial_length(&self) -> u64 {
-        self.initial_length
-    }
-
-    async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        let writer = match &mut self.writer {
-            Some(writer) => writer,
-            closed => closed.insert(self.backend.server.extend(&self.at, self.synced).await?),
-        };
-        self.unsynced += bytes.len() as u64;
-        writer.write(bytes).await
-    }
-
-    async fn sync(&mut self) -> Result<()> {
-        let Some(writer) = self.writer.take() else { return Ok(()) };
-        writer.finish(true).await?;
-        if self.backend.status(&self.at).await?.length != self.synced + self.unsynced {
-            let message = format!("another writer changed {} during an append", self.at);
-            return Err(Error::new(ErrorKind::Busy, message)
-                .fix(format!("Check the file from byte {} on.", self.synced)));
-        }
-        self.synced += std::mem::take(&mut self.unsynced);
-        Ok(())
-    }
-
-    async fn close(&mut self, _: &Location) -> Result<()> {
-        if let Some(writer) = self.writer.take() {
-            writer.abandon().await;
-        }
-        // Whoever goes on from the file's length must see its final one.
-        if self.unsynced > 0 {
-            tokio::time::sleep(SETTLING_TIME).await;
-        }
-        Ok(())
-    }
-}
-
-impl Drop for GrowingFile {
-    fn drop(&mut self) {
-        self.backend.appending.lock().remove(&self.at);
-    }
-}
-
-pub(crate) fn name_not_utf8(folder: &Location) -> Error {
-    Error::new(ErrorKind::Unsupported, format!("{folder} holds a name that is not UTF-8"))
-        .fix("Rename that file.")
 }
 
 /// Answers `busy` unless a file is as it was when it was opened.
