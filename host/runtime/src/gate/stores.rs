@@ -44,7 +44,7 @@ pub(crate) struct Store {
     pub(super) root: Location,
     pub(super) config: StoreConfig,
     /// The jump host.
-    #[cfg_attr(not(feature = "webhdfs"), expect(dead_code))]
+    #[cfg_attr(not(feature = "webhdfs"), expect(dead_code, reason = "only WebHDFS has one"))]
     pub(super) via: Option<Box<Store>>,
 }
 
