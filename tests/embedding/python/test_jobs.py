@@ -146,7 +146,7 @@ def test_errors_have_a_type_a_cause_and_a_fix(host: howdah.Host, out: Path) -> N
 
 def test_refuses_a_plugin_of_another_contract(out: Path) -> None:
     with howdah.Host(Path(os.environ["HOWDAH_FOREIGN_CONFIG"])) as host:
-        with pytest.raises(howdah.InvalidError, match="hostile is refused"):
+        with pytest.raises(howdah.UnsupportedError, match="hostile is refused"):
             host.run({"steps": [step("hostile", act="spin")]})
         host.run(writer(out / "file"), input="1")
     assert names(out) == ["file"]

@@ -32,7 +32,7 @@ class BadInputTest extends Fixture {
         try (Howdah foreign = Howdah.open(Path.of(System.getenv("HOWDAH_FOREIGN_CONFIG")))) {
             Pipeline pipeline = Pipeline.of(Step.of("hostile", Map.of("act", "spin")));
             Exception thrown =
-                    assertThrows(HowdahException.Invalid.class, () -> foreign.job(pipeline).run());
+                    assertThrows(HowdahException.Unsupported.class, foreign.job(pipeline)::run);
             assertTrue(thrown.getMessage().contains("hostile is refused"));
             foreign.write(url("a"), Input.of("1"));
         }
