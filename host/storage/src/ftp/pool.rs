@@ -200,12 +200,19 @@ impl Pool {
                 let connecting = TcpStream::connect((server, announced.port()));
                 let socket = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
                 let socket = socket.unwrap_or_else(|late| Err(late.into()));
-                socket
-                    .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-                    .map_err(FtpError::ConnectionError)
+                socket.and_then(tuned).map_err(FtpError::ConnectionError)
             })
         }))
     }
+}
+
+/// Little waits unsent in a data connection, so the bytes are still in the processor's cache when
+/// they go. It does not limit what is on its way.
+fn tuned(socket: TcpStream) -> std::io::Result<TcpStream> {
+    // A system without the option is only slower.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&socket).set_tcp_notsent_lowat(128 << 10);
+    socket.set_nodelay(true).map(|()| socket)
 }
 
 /// `None` if the server refused for good.
