@@ -182,6 +182,7 @@ impl Gate {
                     ceiling: None,
                     bytes: 0,
                     failure: None,
+                    is_unanswered: false,
                     memory,
                     _open: open,
                 })
@@ -227,6 +228,8 @@ pub struct Upload {
     bytes: u64,
     /// After a failed write, what is staged is not what the plugin meant.
     failure: Option<Error>,
+    /// A write that was cut off may still reach the server, after the staged file is removed.
+    is_unanswered: bool,
     memory: Lease,
     _open: Lease,
 }
@@ -242,7 +245,15 @@ impl Upload {
     }
 
     pub(crate) async fn flush(&mut self) -> Result<()> {
-        self.usable()?.flush().await.inspect_err(|error| self.spoil(error.clone()))
+        self.is_unanswered = true;
+        let flushed = self.usable()?.flush().await;
+        self.answered(flushed)
+    }
+
+    fn answered(&mut self, outcome: Result<()>) -> Result<()> {
+        self.is_unanswered =
+            outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable);
+        outcome.inspect_err(|error| self.spoil(error.clone()))
     }
 
     pub(crate) async fn narrow(&mut self, ceiling: u16) -> Result<()> {
@@ -295,11 +306,10 @@ impl Upload {
 #[async_trait]
 impl Sink for Upload {
     async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        let written = match self.charge(bytes.len() as u64) {
-            Ok(()) => self.usable()?.write(bytes).await,
-            refused => refused,
-        };
-        written.inspect_err(|error| self.spoil(error.clone()))
+        self.charge(bytes.len() as u64).inspect_err(|error| self.spoil(error.clone()))?;
+        self.is_unanswered = true;
+        let written = self.usable()?.write(bytes).await;
+        self.answered(written)
     }
 }
 
@@ -307,6 +317,9 @@ impl Drop for Upload {
     fn drop(&mut self) {
         let Some(mut inner) = self.inner.take() else { return };
         let (job, target) = (self.gate.job().clone(), self.naming.admitted.clone());
+        if self.is_unanswered {
+            job.ledger.keep();
+        }
         self.gate.job().in_background(async move {
             if let Err(error) = inner.abort().await {
                 tracing::info!("cannot remove a staged file yet: {error}");
