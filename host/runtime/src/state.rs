@@ -17,11 +17,14 @@ impl StateDir {
         Self(configured.or_else(default))
     }
 
+    pub fn path(&self, name: impl AsRef<Path>) -> Option<PathBuf> {
+        self.0.as_ref().map(|root| root.join(name))
+    }
+
     /// A folder that only this user can enter.
     pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         let fix = "Set state-dir in the configuration to a folder that this user can write.";
-        let root = self.0.as_ref().ok_or_else(|| Error::not_found("a home folder").fix(fix))?;
-        let folder = root.join(name);
+        let folder = self.path(name).ok_or_else(|| Error::not_found("a home folder").fix(fix))?;
         make_private_folder(&folder).map_err(|error| error.fix(fix))?;
         Ok(folder)
     }

@@ -193,18 +193,14 @@ pub trait Backend: Send + Sync {
     async fn make_directory(&self, at: &Location, mode: Mode) -> Result<()>;
 
     /// Gives an entry the name `to`, whose folder must exist. Never moves into a folder at `to`.
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()>;
-
-    /// As `rename`. A store that renames by copying stages under `staged_name`, beside `to`.
-    async fn rename_staging(
+    /// A store that renames by copying stages under `staged_name`, beside `to`, if there is one.
+    async fn rename(
         &self,
         from: &Location,
         to: &Location,
         condition: Condition,
-        _staged_name: String,
-    ) -> Result<()> {
-        self.rename(from, to, condition).await
-    }
+        staged_name: Option<String>,
+    ) -> Result<()>;
 
     /// Removes a file, an empty folder or, if `recursive`, any folder.
     async fn delete(&self, at: &Location, recursive: bool) -> Result<()>;

@@ -166,7 +166,7 @@ async fn names_are_literal(bench: Bench) {
         let (path, moved) = (format!("{name}/{name}"), format!("{name}/{name}2"));
         assert_eq!(bench.get(&path).await, name.as_bytes());
         let (from, to) = (bench.at(&path), bench.at(&moved));
-        bench.backend.rename(&from, &to, Condition::IfAbsent).await.unwrap();
+        bench.backend.rename(&from, &to, Condition::IfAbsent, None).await.unwrap();
         assert_eq!(bench.names(name).await, [format!("{name}2")]);
         bench.backend.delete(&to, false).await.unwrap();
     }
@@ -179,7 +179,7 @@ async fn missing_things(bench: Bench) {
     assert_fails(backend.open(gone).await, ErrorKind::NotFound);
     assert_fails(backend.list(gone).await, ErrorKind::NotFound);
     assert_fails(backend.delete(gone, true).await, ErrorKind::NotFound);
-    let renamed = backend.rename(gone, &bench.at("there"), Condition::Replace).await;
+    let renamed = backend.rename(gone, &bench.at("there"), Condition::Replace, None).await;
     assert_fails(renamed, ErrorKind::NotFound);
     assert_eq!(bench.get("there").await, b"x");
 }
@@ -225,7 +225,7 @@ async fn without_folders(bench: Bench) {
     }
     assert_fails(backend.list(&bench.at("")).await, ErrorKind::Unsupported);
     assert_fails(
-        backend.rename(&bench.at(name), &bench.at("b"), Condition::Replace).await,
+        backend.rename(&bench.at(name), &bench.at("b"), Condition::Replace, None).await,
         ErrorKind::Unsupported,
     );
     backend.delete(&bench.at(name), false).await.unwrap();
@@ -371,7 +371,7 @@ async fn listing(bench: Bench) {
 
 async fn renaming(bench: Bench) {
     let rename = async |from, to, condition| {
-        bench.backend.rename(&bench.at(from), &bench.at(to), condition).await
+        bench.backend.rename(&bench.at(from), &bench.at(to), condition, None).await
     };
     bench.put("a", b"a").await;
     bench.put("b", b"b").await;
@@ -432,7 +432,7 @@ async fn appenders_are_exclusive(bench: Bench) {
     appender.write(Bytes::from_static(b"one")).await.unwrap();
     appender.sync().await.unwrap();
     assert_fails(bench.backend.append(&at, false).await, ErrorKind::Busy);
-    bench.backend.rename(&at, &renamed, Condition::IfAbsent).await.unwrap();
+    bench.backend.rename(&at, &renamed, Condition::IfAbsent, None).await.unwrap();
     assert_fails(bench.backend.append(&renamed, false).await, ErrorKind::Busy);
     appender.write(Bytes::from_static(b"two")).await.unwrap();
     appender.sync().await.unwrap();

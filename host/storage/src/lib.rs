@@ -46,6 +46,7 @@ pub mod sftp;
 #[cfg(feature = "smb")]
 pub mod smb;
 pub mod staging;
+mod swaps;
 #[cfg(feature = "tls")]
 mod trust;
 #[cfg(feature = "http")]
@@ -62,5 +63,6 @@ pub use location::{Endpoint, Fence, Location, Scheme};
 pub use metadata::{
     Attributes, Checksum, Entry, EntryKind, Extended, Login, Mode, Status, Summary,
 };
+pub use swaps::Swaps;
 #[cfg(feature = "tls")]
 pub use trust::Trust;

@@ -202,17 +202,13 @@ impl Backend for Mounts {
             .or_else(|error| if self.is_fixed(at) { Ok(()) } else { Err(error) })
     }
 
-    async fn rename_staging(
+    async fn rename(
         &self,
         from: &Location,
         to: &Location,
         condition: Condition,
-        _: String,
+        staged_name: Option<String>,
     ) -> Result<()> {
-        self.rename(from, to, condition).await
-    }
-
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
         let ((backend, real_from), (_, real_to)) =
             (self.real_unless_fixed(from)?, self.real_unless_fixed(to)?);
         if real_from.endpoint() != real_to.endpoint() {
@@ -224,7 +220,7 @@ impl Backend for Mounts {
         if let Some(top) = to.parent().filter(|folder| self.is_fixed(folder)) {
             self.make_directory(&top, Mode::default()).await?;
         }
-        backend.rename(&real_from, &real_to, condition).await
+        backend.rename(&real_from, &real_to, condition, staged_name).await
     }
 
     async fn delete(&self, at: &Location, recursive: bool) -> Result<()> {

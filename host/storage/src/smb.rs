@@ -46,13 +46,14 @@ pub struct SmbOptions {
 }
 
 /// A backend for the server of `root`. The first call connects.
-pub fn connect(root: &Location, options: SmbOptions) -> Arc<dyn Backend> {
-    FileServer::backend(Smb {
+pub fn connect(root: &Location, options: SmbOptions, swaps: Arc<crate::Swaps>) -> Arc<dyn Backend> {
+    let smb = Smb {
         root: root.clone(),
         options,
         session: Mutex::default(),
         is_stale: AtomicBool::new(false),
-    })
+    };
+    FileServer::backend(smb, swaps)
 }
 
 struct Smb {

@@ -50,14 +50,14 @@ pub async fn publish_by_rename(
     condition: Condition,
     length: Option<u64>,
 ) -> Result<()> {
-    let lost = match backend.rename(staged, target, condition).await {
+    let lost = match backend.rename(staged, target, condition, None).await {
         Err(error) if error.kind == ErrorKind::Unavailable => error,
         renamed => return renamed,
     };
     for pause in [0, 200, 1000, 3000] {
         tokio::time::sleep(Duration::from_millis(pause)).await;
         // A second rename, unlike a look, also settles a first one that is still on its way.
-        match backend.rename(staged, target, condition).await.or_missing() {
+        match backend.rename(staged, target, condition, None).await.or_missing() {
             Ok(Some(())) => return Ok(()),
             // The first one took effect, unless the server dropped the file with the connection.
             Ok(None) => match backend.status(target).await {
@@ -70,29 +70,4 @@ pub async fn publish_by_rename(
         }
     }
     Err(Error::in_doubt(target, &lost))
-}
-
-/// For a server whose rename never replaces: the old file steps aside, under a name that no sweep
-/// removes, until the new one has its name.
-pub(crate) async fn replace_in_steps(
-    backend: &dyn Backend,
-    from: &Location,
-    to: &Location,
-) -> Result<()> {
-    let aside = to.sibling(&format!("{PREFIX}replaced-{}", uuid::Uuid::new_v4().simple()))?;
-    let in_doubt = |cause: &Error| {
-        Error::in_doubt(to, cause).fix(format!("If it is missing, the old file is {aside}."))
-    };
-    match backend.rename(to, &aside, Condition::IfAbsent).await {
-        Err(error) if error.kind == ErrorKind::Unavailable => return Err(in_doubt(&error)),
-        moved => moved?,
-    }
-    if let Err(error) = backend.rename(from, to, Condition::IfAbsent).await {
-        backend.rename(&aside, to, Condition::IfAbsent).await.map_err(|_| in_doubt(&error))?;
-        return Err(error);
-    }
-    if let Err(error) = backend.delete(&aside, false).await {
-        tracing::warn!("the old content of {to} stays in {aside}: {error}");
-    }
-    Ok(())
 }

@@ -61,8 +61,14 @@ impl Backend for Vault {
         LocalDisk.make_directory(&self.real(at)?, mode).await
     }
 
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
-        LocalDisk.rename(&self.real(from)?, &self.real(to)?, condition).await
+    async fn rename(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: Option<String>,
+    ) -> Result<()> {
+        LocalDisk.rename(&self.real(from)?, &self.real(to)?, condition, None).await
     }
 
     async fn delete(&self, at: &Location, recursive: bool) -> Result<()> {

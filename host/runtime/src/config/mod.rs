@@ -206,12 +206,7 @@ impl Config {
         }
         for path in paths {
             let text = path.to_string_lossy();
-            if text.trim() != text {
-                return Err(Error::invalid(format!(
-                    "the path `{text}` starts or ends with a space"
-                ))
-                .fix("Remove it."));
-            }
+            refuse_stray_spaces(&text, format_args!("the path `{text}`"))?;
             *path = base.join(&*path);
         }
         let roots = projects.into_iter().filter_map(|project| project.root.as_mut());
@@ -225,12 +220,18 @@ impl Config {
     }
 }
 
-/// A URL from the configuration. A stray space would make a deny, say, miss what it was meant for.
+/// A URL from the configuration.
 pub(crate) fn typed_url(text: &str) -> Result<Location> {
-    if text.trim() != text {
-        return Err(Error::invalid("the URL starts or ends with a space").fix(
-            "Remove it. If a name really ends so, put a / after it, or in a grant write [ ].",
-        ));
-    }
+    refuse_stray_spaces(text, "the URL").map_err(|error| {
+        error.fix("Remove it. If a name really ends so, put a / after it, or in a grant write [ ].")
+    })?;
     Location::parse(text)
+}
+
+/// One would make a deny, say, miss what it was meant for.
+fn refuse_stray_spaces(text: &str, what: impl std::fmt::Display) -> Result<()> {
+    if text.trim() == text {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{what} starts or ends with a space")).fix("Remove it."))
 }

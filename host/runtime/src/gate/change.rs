@@ -35,22 +35,18 @@ impl Gate {
             ))
             .fix("Name what is in it."));
         }
+        let is_guarded = self.job().sightings.guards(&target.at);
         // A link that leads nowhere has no status, and can still be removed.
-        let is_folder = async || {
-            Ok::<_, Error>(
-                admitted
-                    .backend
-                    .status(&admitted.at)
-                    .await
-                    .or_missing()?
-                    .is_some_and(|status| status.kind == EntryKind::Directory),
-            )
+        let status = match is_recursive || is_guarded {
+            true => admitted.backend.status(&admitted.at).await.or_missing()?,
+            false => None,
         };
-        let (admitted, reach) = match is_recursive && is_folder().await? {
+        let is_folder = status.as_ref().is_some_and(|status| status.kind == EntryKind::Directory);
+        let (admitted, reach) = match is_recursive && is_folder {
             true => (self.admit(target, Verb::Delete, Reach::Subtree).await?, Reach::Subtree),
             false => (admitted, Reach::Entry),
         };
-        self.check_was_copied(&admitted, is_recursive).await?;
+        self.check_was_copied(&admitted, status.filter(|_| is_guarded), reach).await?;
         Ok((admitted, reach))
     }
 
@@ -115,11 +111,10 @@ impl Gate {
             let (job, backend, to) = (gate.job(), &source.backend, &naming.admitted);
             let rename = async {
                 if backend.capabilities().atomic_rename {
-                    return backend.rename(&source.at, &to.at, naming.granted).await;
+                    return backend.rename(&source.at, &to.at, naming.granted, None).await;
                 }
-                let staged_name = job.ledger.stage(job, to).await;
-                let renamed =
-                    backend.rename_staging(&source.at, &to.at, naming.granted, staged_name).await;
+                let staged_name = Some(job.ledger.stage(job, to).await);
+                let renamed = backend.rename(&source.at, &to.at, naming.granted, staged_name).await;
                 if renamed.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
                     job.ledger.doubt(to);
                 }

@@ -128,17 +128,13 @@ impl Backend for Rehearsal {
         }
     }
 
-    async fn rename_staging(
+    async fn rename(
         &self,
         from: &Location,
         to: &Location,
         condition: Condition,
-        _: String,
+        _: Option<String>,
     ) -> Result<()> {
-        self.rename(from, to, condition).await
-    }
-
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
         if condition == Condition::IfAbsent && self.existing(to).await?.is_some() {
             return Err(Error::already_exists(to));
         }

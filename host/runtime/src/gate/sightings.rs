@@ -8,11 +8,11 @@ use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures::TryStreamExt;
-use howdah_storage::{Entry, EntryKind, Error, ErrorKind, Location, OrMissing, Result, Status};
+use howdah_storage::{Entry, EntryKind, Error, ErrorKind, Location, Result, Status};
 use parking_lot::Mutex;
 
 use super::upload::digest;
-use super::{Admitted, Gate};
+use super::{Admitted, Gate, Reach};
 
 #[derive(Default)]
 pub(crate) struct Sightings {
@@ -69,33 +69,35 @@ impl Sightings {
 }
 
 impl Gate {
-    /// Refuses to let `on-success` remove what the steps may not have copied.
+    /// Refuses to let `on-success` remove what the steps may not have copied. `guarded` is the
+    /// status of an entry that they listed or read.
     pub(super) async fn check_was_copied(
         &self,
         entry: &Admitted,
-        is_recursive: bool,
+        guarded: Option<Status>,
+        reach: Reach,
     ) -> Result<()> {
         let (job, at) = (self.job(), &entry.target.at);
         let sightings = &job.sightings;
-        if job.written.lock().contains(&digest(at)) {
+        let keeps_sources =
+            sightings.has_succeeded.load(Relaxed) && sightings.has_unwritten_input.load(Relaxed);
+        if (guarded.is_none() && !keeps_sources) || job.written.lock().contains(&digest(at)) {
             return Ok(());
         }
-        if sightings.has_succeeded.load(Relaxed) && sightings.has_unwritten_input.load(Relaxed) {
+        let Some(status) = guarded.filter(|_| !keeps_sources) else {
             let message = format!("{at} stays, because the steps left a file unwritten");
             return Err(Error::new(ErrorKind::Busy, message)
                 .fix("Before an on-success that removes, use no `ignore`, `skip` or `dry-run`."));
-        }
-        if !sightings.guards(at) {
-            return Ok(());
-        }
-        let Some(status) = entry.backend.status(&entry.at).await.or_missing()? else {
-            return Ok(());
         };
         let (message, fix) = match status.kind {
-            EntryKind::Directory if is_recursive && self.holds_arrival(entry).await? => (
-                "holds a file that arrived or changed",
-                "Run the job again, or name the files by a pattern such as `**/*.csv`.",
-            ),
+            EntryKind::Directory
+                if reach == Reach::Subtree && self.holds_arrival(entry).await? =>
+            {
+                (
+                    "holds a file that arrived or changed",
+                    "Run the job again, or name the files by a pattern such as `**/*.csv`.",
+                )
+            }
             EntryKind::File if !sightings.has(at, Some(&status)) => {
                 ("arrived or changed", "Run the job again.")
             }

@@ -364,18 +364,15 @@ impl Backend for Bucket {
         Ok(())
     }
 
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
-        self.rename_staging(from, to, condition, StagedNames::default().issue()).await
-    }
-
     /// A copy and a delete.
-    async fn rename_staging(
+    async fn rename(
         &self,
         from: &Location,
         to: &Location,
         condition: Condition,
-        staged_name: String,
+        staged_name: Option<String>,
     ) -> Result<()> {
+        let staged_name = staged_name.unwrap_or_else(|| StagedNames::default().issue());
         let source =
             self.find(from).await?.ok_or_else(|| unsupported(from, "renaming a folder"))?;
         let options = UploadOptions { condition, staged_name, ..UploadOptions::default() };

@@ -13,11 +13,10 @@ use parking_lot::Mutex;
 
 use self::write::{GrowingFile, StagedFile, about};
 use crate::backend::{refuse_hidden_climbs, refuse_line_breaks};
-use crate::staging::replace_in_steps;
 use crate::{
     Appender, Attributes, Backend, Capabilities, Condition, EntryKind, EntryStream, Error,
-    ErrorKind, FileReader, Location, Login, Mode, OrMissing, Result, Status, Upload, UploadOptions,
-    unsupported,
+    ErrorKind, FileReader, Location, Login, Mode, OrMissing, Result, Status, Swaps, Upload,
+    UploadOptions, unsupported,
 };
 
 const PARALLEL_DELETES: usize = 8;
@@ -83,11 +82,12 @@ pub(crate) struct FileServer {
     server: Arc<dyn Protocol>,
     /// The protocols have no locks, so only this client's own appenders are kept apart.
     appending: Arc<Mutex<HashSet<Location>>>,
+    swaps: Arc<Swaps>,
 }
 
 impl FileServer {
-    pub fn backend(server: impl Protocol) -> Arc<dyn Backend> {
-        Arc::new(Self { server: Arc::new(server), appending: Arc::default() })
+    pub fn backend(server: impl Protocol, swaps: Arc<Swaps>) -> Arc<dyn Backend> {
+        Arc::new(Self { server: Arc::new(server), appending: Arc::default(), swaps })
     }
 
     async fn kind(&self, at: &Location) -> Result<Option<EntryKind>> {
@@ -258,17 +258,24 @@ impl Backend for FileServer {
         Ok(())
     }
 
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
+    async fn rename(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: Option<String>,
+    ) -> Result<()> {
         let error = match self.server.rename(from, to, condition).await {
             Err(error) if is_vague(&error) => error,
             renamed => return renamed,
         };
-        match (self.kind(from).await?, self.kind(to).await?, condition) {
-            (None, ..) => Err(Error::not_found(from)),
+        let source = self.server.status(from).await.or_missing()?;
+        let source = source.ok_or_else(|| Error::not_found(from))?;
+        match (source.kind, self.kind(to).await?, condition) {
             (_, None, _) => Err(error),
             (_, Some(_), Condition::IfAbsent) => Err(Error::already_exists(to)),
             (_, Some(EntryKind::Directory), _) => Err(Error::is_folder(to)),
-            (Some(EntryKind::File), ..) => replace_in_steps(self, from, to).await,
+            (EntryKind::File, ..) => self.swaps.replace(self, from, to, source.length).await,
             _ => Err(error),
         }
     }

@@ -52,10 +52,14 @@ pub struct FtpOptions {
 }
 
 /// Logs in to the server of `root`.
-pub async fn connect(root: &Location, options: FtpOptions) -> Result<Arc<dyn Backend>> {
+pub async fn connect(
+    root: &Location,
+    options: FtpOptions,
+    swaps: Arc<crate::Swaps>,
+) -> Result<Arc<dyn Backend>> {
     let pool = Arc::new(Pool::new(root, options)?);
     pool.put_back(pool.take().await?, Ok(()))?;
-    Ok(FileServer::backend(Ftp { pool, usual_mode: Arc::default() }))
+    Ok(FileServer::backend(Ftp { pool, usual_mode: Arc::default() }, swaps))
 }
 
 #[derive(Clone)]

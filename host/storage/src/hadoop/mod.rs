@@ -96,7 +96,7 @@ pub(crate) async fn move_to_trash(
         while backend.status(&target).await.or_missing()?.is_some() {
             target = folder.child(&stamped(name))?;
         }
-        backend.rename(at, &target, Condition::IfAbsent).await.map(|()| Some(target))
+        backend.rename(at, &target, Condition::IfAbsent, None).await.map(|()| Some(target))
     };
     moving.await.map_err(|error: Error| {
         error.within(format_args!("cannot move {at} to the trash")).fix(skip)

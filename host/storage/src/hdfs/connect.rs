@@ -33,6 +33,8 @@ pub struct HdfsOptions {
     pub webhdfs: Option<Location>,
     /// For WebHDFS. Its idle time-out holds for the native protocol too.
     pub http: HttpOptions,
+    /// For a `webhdfs` that is HttpFS.
+    pub swaps: Arc<crate::Swaps>,
 }
 
 impl HdfsOptions {
@@ -88,6 +90,7 @@ impl HdfsOptions {
                 endpoint: None,
                 config: self.config.clone(),
                 http: self.http.clone(),
+                swaps: self.swaps.clone(),
             },
         )
         .map(Some)

@@ -163,7 +163,13 @@ impl Backend for Hdfs {
         self.set_attributes(at, &Attributes { mode: exact, ..Attributes::default() }).await
     }
 
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
+    async fn rename(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: Option<String>,
+    ) -> Result<()> {
         let replace = condition == Condition::Replace;
         self.0.client.rename(from.path(), to.path(), replace).await.map_err(|error| {
             let concerns_source = error.to_string().contains("rename source");

@@ -182,18 +182,14 @@ impl Backend for Patient {
         watched!(self, 1, make_directory(at, mode))
     }
 
-    async fn rename_staging(
+    async fn rename(
         &self,
-        from: &Location,
+        at: &Location,
         to: &Location,
         condition: Condition,
-        _: String,
+        staged_name: Option<String>,
     ) -> Result<()> {
-        self.rename(from, to, condition).await
-    }
-
-    async fn rename(&self, at: &Location, to: &Location, condition: Condition) -> Result<()> {
-        watched!(self, 1, rename(at, to, condition))
+        watched!(self, 1, rename(at, to, condition, staged_name))
     }
 
     async fn set_attributes(&self, at: &Location, attributes: &Attributes) -> Result<()> {

@@ -139,7 +139,13 @@ impl Backend for LocalDisk {
         .await
     }
 
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
+    async fn rename(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: Option<String>,
+    ) -> Result<()> {
         let to = to.clone();
         on(from, move |from| {
             let source = Slot::exact(from, false)?;

@@ -28,9 +28,13 @@ const OPENSSH_LIMITS: &str = "limits@openssh.com";
 const POSIX_RENAME: &str = "posix-rename@openssh.com";
 
 /// Logs in to the server of `root`.
-pub async fn connect(root: &Location, options: SshOptions) -> Result<Arc<dyn Backend>> {
+pub async fn connect(
+    root: &Location,
+    options: SshOptions,
+    swaps: Arc<crate::Swaps>,
+) -> Result<Arc<dyn Backend>> {
     let session = Mutex::new(Session::start(root, &options).await?);
-    Ok(FileServer::backend(Sftp { root: root.clone(), options, session }))
+    Ok(FileServer::backend(Sftp { root: root.clone(), options, session }, swaps))
 }
 
 struct Sftp {

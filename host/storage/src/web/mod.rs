@@ -258,7 +258,13 @@ impl Backend for Web {
         Ok(())
     }
 
-    async fn rename(&self, from: &Location, _: &Location, _: Condition) -> Result<()> {
+    async fn rename(
+        &self,
+        from: &Location,
+        _: &Location,
+        _: Condition,
+        _: Option<String>,
+    ) -> Result<()> {
         Err(unsupported(from, "renaming"))
     }
 

@@ -61,6 +61,8 @@ pub struct WebHdfsOptions {
     pub config: HadoopConfig,
     /// TLS and time-outs.
     pub http: HttpOptions,
+    /// For HttpFS, whose rename never replaces.
+    pub swaps: Arc<crate::Swaps>,
 }
 
 /// One cluster over HTTP, as one user.
@@ -75,6 +77,7 @@ struct Shared {
     has_trash: OnceCell<bool>,
     /// Whether the server honours `renameoptions`, once a rename has shown it.
     renames_strictly: OnceLock<bool>,
+    swaps: Arc<crate::Swaps>,
     folders: KnownFolders,
 }
 
@@ -87,6 +90,7 @@ impl WebHdfs {
             umask: options.config.umask()?,
             has_trash: OnceCell::new_with(options.config.asks_for_trash().then_some(true)),
             renames_strictly: OnceLock::new(),
+            swaps: options.swaps.clone(),
             folders: KnownFolders::default(),
         })))
     }
@@ -185,7 +189,13 @@ impl Backend for WebHdfs {
         }
     }
 
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
+    async fn rename(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: Option<String>,
+    ) -> Result<()> {
         rename::rename(self, from, to, condition).await
     }
 

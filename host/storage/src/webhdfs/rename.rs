@@ -8,7 +8,6 @@ use reqwest::Method;
 use super::replies::Boolean;
 use super::{Request, WebHdfs};
 use crate::http::Repeat;
-use crate::staging::replace_in_steps;
 use crate::{Backend, Condition, EntryKind, Error, ErrorKind, Location, OrMissing, Result};
 
 pub(super) async fn rename(
@@ -34,9 +33,9 @@ pub(super) async fn rename(
     if request(hdfs, from, to, condition).await? {
         return Ok(());
     }
-    hdfs.status(from).await?;
+    let source = hdfs.status(from).await?;
     if is_taken {
-        return replace_in_steps(hdfs, from, to).await;
+        return hdfs.0.swaps.replace(hdfs, from, to, source.length).await;
     }
     Err(match hdfs.status(to).await.or_missing()? {
         Some(_) => Error::already_exists(to),

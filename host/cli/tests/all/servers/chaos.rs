@@ -25,6 +25,8 @@ pub enum Fault {
     /// The request gets through, and the connection is closed in place of its reply.
     LoseReply,
     Kill,
+    /// The process is killed, and what it has just sent is lost.
+    Crash,
     Interrupt,
     /// Something befalls the server, while all traffic waits.
     Server(Mishap),
@@ -133,8 +135,8 @@ impl Chaos {
             }
             let bytes =
                 if is_request { buffer[..length].into() } else { self.redirect(&buffer[..length]) };
-            let is_cut =
-                fault == Some(Fault::Cut) || (!is_request && line.loses_reply.load(SeqCst));
+            let is_cut = matches!(fault, Some(Fault::Cut | Fault::Crash))
+                || (!is_request && line.loses_reply.load(SeqCst));
             if is_cut || (!line.is_stalled.load(SeqCst) && to.write_all(&bytes).is_err()) {
                 return drop((from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both)));
             }
@@ -148,7 +150,9 @@ impl Chaos {
         let moments = state.moments;
         let fault = state.due.take_if(|(moment, _)| moments > *moment).map(|(_, fault)| fault);
         match (fault, state.victim) {
-            (Some(Fault::Kill), Some(victim)) => drop(kill_process(victim, Signal::KILL)),
+            (Some(Fault::Kill | Fault::Crash), Some(victim)) => {
+                _ = kill_process(victim, Signal::KILL);
+            }
             (Some(Fault::Interrupt), Some(victim)) => drop(kill_process(victim, Signal::INT)),
             (Some(Fault::Server(mishap)), victim) => {
                 let saboteur = state.saboteur.as_mut().unwrap();

@@ -49,6 +49,7 @@ pub fn web_options(endpoint: Option<String>, http: HttpOptions) -> WebHdfsOption
         endpoint,
         config: HadoopConfig::default(),
         http,
+        swaps: Arc::default(),
     }
 }
 
@@ -108,11 +109,15 @@ async fn connect_other(name: &str) -> (Arc<dyn Backend>, Location) {
                 fingerprint,
                 idle_timeout,
             };
-            sftp::connect(&root, options).await
+            sftp::connect(&root, options, Arc::default()).await
         }
         "smb" => {
             let (user, password) = login("samba");
-            Ok(smb::connect(&root, smb::SmbOptions { user, password, idle_timeout }))
+            Ok(smb::connect(
+                &root,
+                smb::SmbOptions { user, password, idle_timeout },
+                Arc::default(),
+            ))
         }
         "https" => {
             let ((user, password), http) =
@@ -136,6 +141,7 @@ async fn connect_other(name: &str) -> (Arc<dyn Backend>, Location) {
             ftp::connect(
                 &root,
                 ftp::FtpOptions { user, password, tls, trust: trust("vsftpd"), idle_timeout },
+                Arc::default(),
             )
             .await
         }
@@ -179,6 +185,7 @@ pub async fn connect(name: &str, desk: &Desk) -> (Arc<dyn Backend>, Location) {
                 acting_as: None,
                 config,
                 webhdfs: None,
+                swaps: Arc::default(),
                 http,
             };
             hdfs::connect(&root, options).await.unwrap()

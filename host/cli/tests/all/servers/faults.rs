@@ -19,12 +19,13 @@ use howdah_storage::conformance::Bench;
 use howdah_storage::{Backend, ErrorKind, Location, OrMissing};
 
 use super::chaos::{Chaos, Fault};
+use super::fact;
 use super::mishaps::{self, DataNodes, Mishap, Saboteur};
 use super::stores::Store;
 use crate::support::{Desk, MIB, Run, noise};
 
 /// Those that are fragile meet mishaps of their server, and the others faults of the network.
-const STORES: [&str; 20] = [
+const STORES: [&str; 22] = [
     "file",
     "hdfs",
     "webhdfs",
@@ -39,6 +40,8 @@ const STORES: [&str; 20] = [
     "ftps",
     "smb",
     "https",
+    "httpfs",
+    "plain sftp",
     "fragile file",
     "fragile hdfs",
     "fragile webhdfs",
@@ -46,6 +49,8 @@ const STORES: [&str; 20] = [
     "fragile ftp",
     "fragile smb",
 ];
+/// Their renames never replace, so a name may be empty until Howdah next reaches the server.
+const SWAPPING: [&str; 2] = ["httpfs", "plain sftp"];
 const FAULTS: [Fault; 8] = [
     Fault::Cut,
     Fault::Cut,
@@ -83,6 +88,7 @@ struct Scene {
     faults: Vec<Fault>,
     /// The Hadoop cluster, if it is one.
     cluster: Option<&'static str>,
+    swaps: bool,
 }
 
 impl Drop for Scene {
@@ -94,9 +100,13 @@ impl Drop for Scene {
 impl Scene {
     fn new(title: &'static str) -> Self {
         let (chaos, runtime) = (Chaos::default(), tokio::runtime::Runtime::new().unwrap());
-        let name = title.trim_start_matches("fragile ");
-        let (is_fragile, is_hdfs) = (name != title, name.ends_with("hdfs"));
-        let (mut store, mut faults) = (Store::new(name), FAULTS.to_vec());
+        let mut store = match title {
+            "httpfs" => Store::new("webhdfs").on(fact("/httpfs/url"), "/tmp"),
+            "plain sftp" => Store::new("sftp").on(fact("/sftp/plain_url"), fact("/sftp/root")),
+            _ => Store::new(title.trim_start_matches("fragile ")),
+        };
+        let (name, mut faults) = (store.name, FAULTS.to_vec());
+        let (is_fragile, is_hdfs) = (title.starts_with("fragile "), name.ends_with("hdfs"));
         if is_fragile {
             store = store.fragile().with("idle-timeout", if name == "file" { "" } else { "20s" });
             let mishaps = if is_hdfs { &mishaps::OF_HDFS[..] } else { &[Mishap::FullDisk] };
@@ -108,7 +118,7 @@ impl Scene {
         } else {
             store = store.with("idle-timeout", "2s");
         }
-        let server = if is_hdfs { title } else { name };
+        let server = if is_hdfs && is_fragile { title } else { name };
         let (backend, _) = runtime.block_on(super::conformance::connect(server, &Desk::new()));
         let root = Location::parse(&store.url("")).unwrap();
         if name != "file" {
@@ -116,7 +126,16 @@ impl Scene {
             store = store.through(port);
         }
         let cluster = is_hdfs.then_some(if is_fragile { "fragile_hadoop" } else { "hadoop" });
-        Self { store, chaos, backend, root, runtime, faults, cluster }
+        Self {
+            store,
+            chaos,
+            backend,
+            root,
+            runtime,
+            faults,
+            cluster,
+            swaps: SWAPPING.contains(&title),
+        }
     }
 
     fn ways(&self) -> Vec<Way> {
@@ -242,6 +261,9 @@ impl Scene {
         assert!(is_done || due.is_some_and(|(_, fault)| fault != Fault::Slow), "{}", run.stderr);
         // What a broken connection had delivered is still being written.
         std::thread::sleep(Duration::from_millis(if is_done { 0 } else { 300 }));
+        if self.swaps && !is_done {
+            desk.howdah(&["stat", &remote]).ok();
+        }
 
         let settled = |path: &str| loop {
             match self.get(path) {
@@ -398,4 +420,34 @@ fn nothing_is_lost_under_faults() {
         "{:#?}",
         failures.lock().unwrap()
     );
+}
+
+#[test]
+fn a_replace_in_two_renames_is_settled_by_the_next_command() {
+    for title in SWAPPING {
+        let scene = Scene::new(title);
+        let (desk, url) = (&scene.store.desk, scene.store.url("f"));
+        let write = ["write", &url, "--retries", "0"].map(String::from);
+        scene.put("f", OLD);
+        let (moments, mut times_empty) = (scene.run(&write, OLD, None).1, 0);
+        // The renames come last. A handshake can take a moment more or less, so each has two goes.
+        for moment in moments.saturating_sub(8)..moments {
+            for fault in [Fault::Crash, Fault::LoseReply, Fault::Crash] {
+                let run = scene.run(&write, b"new\n", Some((moment, fault))).0;
+                std::thread::sleep(Duration::from_millis(100));
+                if scene.get("f") == Ok(None) {
+                    assert_eq!(fault, Fault::Crash, "{}", run.stderr);
+                    times_empty += 1;
+                }
+                // An append that found no file would start a new one.
+                desk.feed(&["write", &url, "--action", "append"], "more\n").ok();
+                let found = scene.get("f").unwrap().unwrap();
+                let may_be_old = run.code != Some(0);
+                assert!(found == b"new\nmore\n" || (may_be_old && found == b"old\nmore\n"));
+                desk.feed(&["write", &url], OLD).ok();
+                assert_eq!(scene.hidden(""), [""; 0]);
+            }
+        }
+        assert!(times_empty > 0, "no kill came between the renames on {title}");
+    }
 }

@@ -262,13 +262,3 @@ fn a_name_that_is_not_utf8_is_refused_and_not_altered() {
         store.desk.howdah(&["rm", "-f", &store.url("*")]).fails(1, &["not UTF-8"]);
     });
 }
-
-#[test]
-fn sftp_replaces_a_file_without_posix_rename() {
-    let store = Store::new("sftp").on(fact("/sftp/plain_url"), fact("/sftp/root"));
-    for content in ["old", "new"] {
-        store.desk.feed(&["write", &store.url("f")], content).ok();
-    }
-    assert_eq!(store.cat("f"), b"new");
-    assert_eq!(std::fs::read_dir(&store.path).unwrap().count(), 1);
-}

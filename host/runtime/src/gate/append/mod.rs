@@ -290,8 +290,9 @@ impl State {
         let (backend, real_name) = (self.tail.backend.clone(), self.target.at.clone());
         let mut tidied = Ok(());
         if is_at_rest && origin == Origin::Adopted {
-            tidied =
-                backend.rename(&self.tail.at, &self.target.at, storage::Condition::IfAbsent).await;
+            tidied = backend
+                .rename(&self.tail.at, &self.target.at, storage::Condition::IfAbsent, None)
+                .await;
             if tidied.is_ok() {
                 self.tail.at = self.target.at;
             }

@@ -103,7 +103,7 @@ async fn take(
         && let Some(mut tail) =
             Tail::open(backend.clone(), target.at.clone(), false).await.or_missing()?
     {
-        if let Err(error) = backend.rename(&target.at, &at, Condition::IfAbsent).await {
+        if let Err(error) = backend.rename(&target.at, &at, Condition::IfAbsent, None).await {
             tail.release().await?;
             return Err(lost_race(error));
         }

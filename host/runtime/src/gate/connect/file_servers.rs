@@ -34,7 +34,7 @@ impl Connecting<'_> {
     }
 
     pub(super) async fn sftp(&self) -> Result<Arc<dyn Backend>> {
-        howdah_storage::sftp::connect(&self.root, self.ssh()?).await
+        howdah_storage::sftp::connect(&self.root, self.ssh()?, self.swaps.clone()).await
     }
 
     #[cfg(feature = "webhdfs")]
@@ -69,7 +69,7 @@ impl Connecting<'_> {
                 .transpose()?,
             idle_timeout: self.idle_timeout(),
         };
-        connect(&self.root, options).await
+        connect(&self.root, options, self.swaps.clone()).await
     }
 
     #[cfg(feature = "smb")]
@@ -79,6 +79,6 @@ impl Connecting<'_> {
             password: self.password()?,
             idle_timeout: self.idle_timeout(),
         };
-        Ok(howdah_storage::smb::connect(&self.root, options))
+        Ok(howdah_storage::smb::connect(&self.root, options, self.swaps.clone()))
     }
 }

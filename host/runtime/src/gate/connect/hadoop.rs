@@ -93,6 +93,7 @@ impl Connecting<'_> {
             && variable(&["HADOOP_TOKEN_FILE_LOCATION"]).is_some();
         let options = howdah_storage::hdfs::HdfsOptions {
             user: self.simple_user(),
+            swaps: self.swaps.clone(),
             kerberos: if has_token { None } else { self.kerberos(&config).await? },
             acting_as: self.route.acting_as.clone(),
             webhdfs: self
@@ -140,6 +141,7 @@ impl Connecting<'_> {
             acting_as,
             endpoint,
             config: hadoop,
+            swaps: self.swaps.clone(),
             http: match self.route.store.as_ref().and_then(|store| store.via.as_deref()) {
                 None => self.http()?,
                 #[cfg(feature = "sftp")]

@@ -26,12 +26,16 @@ mod hadoop;
 mod http;
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use howdah_storage::local::LocalDisk;
 use howdah_storage::mounts::Mounts;
-use howdah_storage::{Backend, Endpoint, Error, ErrorKind, Location, Result, Scheme, unsupported};
+use howdah_storage::{
+    Backend, Endpoint, Error, ErrorKind, Location, Result, Scheme, Swaps, unsupported,
+};
 use parking_lot::Mutex;
 use secrecy::SecretString;
 use tokio::sync::OnceCell;
@@ -40,6 +44,7 @@ use super::{Impersonation, Place, Route, Target};
 use crate::StoreConfig;
 use crate::account::Account;
 use crate::job::JobContext;
+use crate::state::{StateDir, name_for};
 
 const DEFAULT_MAX_PROJECT_FILE: u64 = 100_000_000;
 /// Clients that are kept for later jobs, and for how long. A job holds on to those that it uses.
@@ -56,8 +61,18 @@ struct Key {
     tenant: Option<String>,
 }
 
+impl Key {
+    /// Where a later process finds the notes of this client's swaps.
+    fn swaps(&self, state: &StateDir) -> Swaps {
+        let [tenant, store, user] =
+            [&self.tenant, &self.store, &self.acting_as].map(|part| part.as_deref().unwrap_or(""));
+        let name = name_for(&[tenant, store, user, &self.endpoint.key()]);
+        state.path(Path::new("swaps").join(name)).map(Swaps::noted_in).unwrap_or_default()
+    }
+}
+
 /// Filled by the first job that needs it, while others wait, so that a store logs in once.
-type Slot = Arc<OnceCell<Arc<dyn Backend>>>;
+type Slot = Arc<OnceCell<(Arc<dyn Backend>, Arc<Swaps>)>>;
 
 #[derive(Default)]
 pub(crate) struct Connections(Mutex<HashMap<Key, (Slot, Instant)>>);
@@ -120,7 +135,7 @@ impl Connections {
         target: &Target,
     ) -> Result<Arc<dyn Backend>> {
         if target.at.endpoint().scheme() != Scheme::Project {
-            return self.pooled(&job.account, target).await;
+            return self.pooled(job, &job.account, target).await;
         }
         // The operator chose the root, so it is reached as the operator, whoever's project it is.
         let (operator, project) = (&job.host.0.operator, &job.account.project);
@@ -136,7 +151,7 @@ impl Connections {
             )?,
         };
         let route = Route { store: operator.stores.serving(&root, None)?, ..target.route.clone() };
-        let inner = self.pooled(operator, &Target { at: root.clone(), route }).await?;
+        let inner = self.pooled(job, operator, &Target { at: root.clone(), route }).await?;
         let (org, name) = (
             project.org.as_deref().unwrap_or("local"),
             project.name.as_deref().unwrap_or("default"),
@@ -145,7 +160,12 @@ impl Connections {
         Ok(Arc::new(Mounts::project(inner, &root, org, name, max_file_size)?))
     }
 
-    async fn pooled(&self, account: &Account, target: &Target) -> Result<Arc<dyn Backend>> {
+    async fn pooled(
+        &self,
+        job: &JobContext,
+        account: &Account,
+        target: &Target,
+    ) -> Result<Arc<dyn Backend>> {
         if target.at.endpoint().scheme() == Scheme::File && target.route.acting_as.is_none() {
             return Ok(Arc::new(LocalDisk));
         }
@@ -156,18 +176,25 @@ impl Connections {
             ssl_config: target.route.ssl_config.clone(),
             tenant: account.tenant.clone(),
         };
-        self.slot(key).get_or_try_init(|| Box::pin(connect(account, target))).await.cloned()
+        let slot = self.slot(&key);
+        let connecting = async || {
+            let swaps = Arc::new(key.swaps(&job.host.0.state));
+            connect(account, target, &swaps).boxed().await.map(|backend| (backend, swaps))
+        };
+        let (backend, swaps) = slot.get_or_try_init(connecting).await?;
+        swaps.settle_abandoned(backend.as_ref(), &target.at).await?;
+        Ok(backend.clone())
     }
 
-    fn slot(&self, key: Key) -> Slot {
+    fn slot(&self, key: &Key) -> Slot {
         let (mut slots, now) = (self.0.lock(), Instant::now());
-        if !slots.contains_key(&key) {
+        if !slots.contains_key(key) {
             slots.retain(|_, (_, used)| now - *used < MAX_IDLE);
             let oldest =
                 slots.iter().min_by_key(|(_, (_, used))| *used).map(|(key, _)| key.clone());
             oldest.filter(|_| slots.len() >= MAX_CLIENTS).map(|oldest| slots.remove(&oldest));
         }
-        let (slot, used) = slots.entry(key).or_insert_with(|| (Slot::default(), now));
+        let (slot, used) = slots.entry(key.clone()).or_insert_with(|| (Slot::default(), now));
         *used = now;
         slot.clone()
     }
@@ -182,6 +209,7 @@ struct Connecting<'a> {
     config: &'a StoreConfig,
     /// Whether the process's environment may fill in what `config` leaves out.
     is_ambient: bool,
+    swaps: &'a Arc<Swaps>,
 }
 
 impl Connecting<'_> {
@@ -201,7 +229,11 @@ fn not_built(root: &Location) -> Error {
     Error::new(ErrorKind::Unsupported, message).fix("Build Howdah with its default features.")
 }
 
-async fn connect(account: &Account, Target { at, route }: &Target) -> Result<Arc<dyn Backend>> {
+async fn connect(
+    account: &Account,
+    Target { at, route }: &Target,
+    swaps: &Arc<Swaps>,
+) -> Result<Arc<dyn Backend>> {
     let none = StoreConfig::default();
     let config = route.store.as_ref().map_or(&none, |store| &store.config);
     let connecting = Connecting {
@@ -210,6 +242,7 @@ async fn connect(account: &Account, Target { at, route }: &Target) -> Result<Arc
         route,
         config,
         is_ambient: account.tenant.is_none(),
+        swaps,
     };
     let scheme = at.endpoint().scheme();
     if route.acting_as.is_some()

@@ -282,7 +282,13 @@ impl Backend for Blobs {
     }
 
     /// A copy and a delete, each on the very version that was seen.
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
+    async fn rename(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: Option<String>,
+    ) -> Result<()> {
         let source = self.file(from).await.map_err(|error| {
             if error.kind == ErrorKind::Invalid {
                 unsupported(from, "renaming a folder")

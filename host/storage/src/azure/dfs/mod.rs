@@ -201,7 +201,13 @@ impl Backend for DataLake {
         }
     }
 
-    async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
+    async fn rename(
+        &self,
+        from: &Location,
+        to: &Location,
+        condition: Condition,
+        _: Option<String>,
+    ) -> Result<()> {
         let names = [from.endpoint().container()].into_iter().chain(from.names());
         let source = self.0.with_sas(names.map(|name| format!("/{}", encode(name))).collect());
         // Without `legacy`, a folder moves into one that is at its target.
