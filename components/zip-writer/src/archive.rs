@@ -9,9 +9,10 @@ use howdah_sdk::tasks::{self, InFlight, Task};
 use howdah_sdk::{Error, ErrorKind, Result, Source, files, job, pipe};
 use zip_format::directory::Directory;
 use zip_format::entry::{Entries, Layout};
-use zip_format::write::end_records;
+use zip_format::write::{NewEntry, end_records};
 
-use crate::deflate::Request;
+use crate::deflate::{Packing, Request};
+use crate::parts;
 
 /// Below this, not even incompressible data grows past 4 GiB.
 const SURELY_UNDER_4_GIB: u64 = 4_000_000_000;
@@ -100,12 +101,19 @@ impl<'a> Archive<'a> {
             may_be_huge: message.content_length().is_none_or(|length| length > SURELY_UNDER_4_GIB),
             level: self.level,
         };
+        let is_large = self.level > 0 && message.content_length() >= Some(parts::LARGE_BYTES);
+        if let Some(body) = message.body.as_ref().filter(|_| is_large) {
+            self.put_all()?;
+            let (layout, written) = parts::write_entry(&request, body, self.upload)?;
+            self.list(request.entry(layout, request.may_be_huge), written, message.ticket);
+            return Ok(());
+        }
         if self.entries > 0 && message.content_length().is_some_and(|length| length < CHUNK as u64)
         {
             self.deflating.widen(SMALL_AT_ONCE);
         }
         let (body, bytes) = pipe();
-        let task = tasks::spawn(&request, message.body, vec![body])?;
+        let task = tasks::spawn(&Packing::Entry(&request), message.body, vec![body])?;
         self.deflating.push(Deflating { request, bytes, ticket: message.ticket }, task);
         // The next message may not come until a body is taken, so wait for one only when idle.
         while let Some(oldest) = self.deflating.pop_unless_input_waits() {
@@ -117,18 +125,28 @@ impl<'a> Archive<'a> {
     fn put(&mut self, (entry, task): (Deflating, Task)) -> Result<()> {
         let written = self.upload.take_all(&entry.bytes)?;
         let (layout, is_zip64): (Layout, bool) = tasks::join(task)?;
-        let layout = Layout { offset: self.offset, ..layout };
-        entry.request.entry(layout, is_zip64).put_central_header(&mut self.directory);
-        self.offset += written;
-        self.entries += 1;
-        Ticket::done(entry.ticket);
+        self.list(entry.request.entry(layout, is_zip64), written, entry.ticket);
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    fn put_all(&mut self) -> Result<()> {
         while let Some(oldest) = self.deflating.pop() {
             self.put(oldest)?;
         }
+        Ok(())
+    }
+
+    /// Adds the entry that the last `written` bytes hold to the directory.
+    fn list(&mut self, mut entry: NewEntry, written: u64, ticket: Ticket) {
+        entry.layout.offset = self.offset;
+        entry.put_central_header(&mut self.directory);
+        self.offset += written;
+        self.entries += 1;
+        Ticket::done(ticket);
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.put_all()?;
         let old_length = self.old_directory.map_or(Ok(0), |old| self.upload.take_all(&old))?;
         self.upload.put(&self.directory)?;
         self.upload.put(&end_records(

@@ -2,11 +2,12 @@
 
 mod archive;
 mod deflate;
+mod parts;
 
 use howdah_sdk::destination::{Destination, FileAction, Outcome, Written};
 use howdah_sdk::messages::{self, Header, Message, Ticket};
 use howdah_sdk::storage::{Appender, Condition, File, NewMode, Place};
-use howdah_sdk::tasks::{self, Work};
+use howdah_sdk::tasks::Work;
 use howdah_sdk::{Error, ErrorKind, Operation, OperationKind, Result, Verb, files};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -66,7 +67,7 @@ impl Operation for Write {
     }
 
     fn run_task(work: Work) -> Result<serde_json::Value> {
-        tasks::reply(deflate::run(work)?)
+        deflate::run(work)
     }
 }
 

@@ -91,6 +91,27 @@ fn other_tools_accept_what_zip_writer_makes() {
 }
 
 #[test]
+fn other_tools_accept_a_large_entry_that_is_deflated_in_parts() {
+    let desk = Desk::new();
+    // Only a part that sees the one before it can make much of this.
+    let repeating = noise(30_000).repeat(1200);
+    let whole_parts = (256 + 150 * 224) * 1024;
+    desk.put("in/a", "1").put("in/b", &repeating).put("in/c", "2");
+    desk.put("in/d", &repeating[..whole_parts]).put("in/e", noise(32 * MIB));
+    desk.howdah(&["zip", "a.zip", "in"]).ok();
+    assert!(desk.bytes("a.zip").len() < 33 * MIB);
+    desk.tool("unzip", &["-tq", "a.zip"]).ok();
+    desk.tool("7z", &["t", "a.zip"]).ok();
+    desk.put("out/keep", "").tool("sh", &["-c", "cat a.zip | bsdtar -xf - -C out"]).ok();
+    assert!(desk.tree("out/in") == desk.tree("in"));
+
+    let mut damaged = zip::archive(&[Entry::stored("big", repeating)]);
+    damaged[20 * MIB] ^= 1;
+    desk.put("a.zip", damaged).run(&repack(4, "zip-reader"), &[], "").fails(1, &["wrong CRC"]);
+    assert!(!desk.path("b.zip").exists());
+}
+
+#[test]
 fn unzip_accepts_100_000_entries_and_one_over_4_gib() {
     let desk = Desk::new();
     desk.put("a.zip", zip::archive(&zip::numbered(100_000)));
