@@ -1,11 +1,9 @@
 //! How `status` and `list` give what they find: as a message for each entry, or as one table.
 
-use std::io::{self, Write};
-
 use howdah_sdk::io::{CHUNK, Sink};
 use howdah_sdk::messages::{self, Message};
 use howdah_sdk::storage::{EntryKind, Status};
-use howdah_sdk::{Body, Error, ErrorKind, Result, pipe};
+use howdah_sdk::{Body, ErrorKind, Result, pipe};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -79,40 +77,19 @@ impl Statuses {
         find: impl Fn(&str, &mut Give) -> Result<()>,
         body: &mut Body,
     ) -> Result<()> {
-        let mut table = csv::WriterBuilder::new()
-            .has_headers(false)
-            .buffer_capacity(CHUNK / 4)
-            .from_writer(Unread(body));
-        table.write_record(COLUMNS).map_err(Error::bug)?;
-        self.paths.for_each(message, |url| {
+        let mut rows = (COLUMNS.join(",") + "\n").into_bytes();
+        // A later step may drop the body unread, which is no fault of this one.
+        let mut send = |rows: &mut Vec<u8>| match body.put(rows.drain(..).as_slice()) {
+            Err(error) if error.kind == ErrorKind::Cancelled => Ok(()),
+            sent => sent,
+        };
+        let found = self.paths.for_each(message, |url| {
             find(url, &mut |url, status| {
-                table.serialize(Document::of(url, status, &mut [0; 4])).map_err(failed)
+                Document::of(url, status, &mut [0; 4]).add_row(&mut rows);
+                if rows.len() < CHUNK / 4 { Ok(()) } else { send(&mut rows) }
             })
-        })?;
-        Ok(table.flush()?)
-    }
-}
-
-/// A body that a later step may drop unread, which is no fault of this one.
-struct Unread<'a>(&'a mut Body);
-
-impl Write for Unread<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self.0.put(bytes) {
-            Err(error) if error.kind != ErrorKind::Cancelled => Err(error.into()),
-            _ => Ok(bytes.len()),
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-fn failed(fault: csv::Error) -> Error {
-    match fault.into_kind() {
-        csv::ErrorKind::Io(error) => error.into(),
-        other => Error::bug(format!("{other:?}")),
+        });
+        found.and(send(&mut rows))
     }
 }
 
@@ -165,4 +142,43 @@ impl<'a> Document<'a> {
             block_size: status.block_size,
         }
     }
+
+    /// Not by the `csv` crate, which took half of a listing's time in the sandbox.
+    fn add_row(&self, rows: &mut Vec<u8>) {
+        add_text(rows, Some(self.path));
+        rows.extend(match self.r#type {
+            Type::File => &b"file,"[..],
+            Type::Directory => b"directory,",
+            Type::Other => b"other,",
+        });
+        add_number(rows, Some(self.length));
+        for text in [self.permission, self.owner.as_deref(), self.group.as_deref()] {
+            add_text(rows, text);
+        }
+        add_number(rows, self.modification_time);
+        add_number(rows, self.access_time);
+        add_number(rows, self.replication);
+        add_number(rows, self.block_size);
+        rows.pop();
+        rows.push(b'\n');
+    }
+}
+
+fn add_text(rows: &mut Vec<u8>, text: Option<&str>) {
+    let text = text.unwrap_or_default();
+    // With no early end, the test takes many bytes at a time.
+    let is_special = |byte| (byte == b',') | (byte == b'"') | (byte == b'\r') | (byte == b'\n');
+    if text.bytes().fold(false, |so_far, byte| so_far | is_special(byte)) {
+        rows.extend(format!("\"{}\"", text.replace('"', "\"\"")).bytes());
+    } else {
+        rows.extend(text.as_bytes());
+    }
+    rows.push(b',');
+}
+
+fn add_number(rows: &mut Vec<u8>, number: Option<impl itoa::Integer>) {
+    if let Some(number) = number {
+        rows.extend(itoa::Buffer::new().format(number).as_bytes());
+    }
+    rows.push(b',');
 }

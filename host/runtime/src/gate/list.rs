@@ -77,12 +77,6 @@ impl Gate {
             admitted,
         })
     }
-
-    /// A grant to list a folder shows its entries, but for staged files and what a deny hides.
-    fn shows(&self, entry: &Location) -> bool {
-        let is_staged = entry.name().and_then(staging::token_of).is_some();
-        !is_staged && !self.job().policy.is_denied(&self.plugin, Verb::List, entry, Reach::Entry)
-    }
 }
 
 impl Listing {
@@ -106,23 +100,36 @@ impl Listing {
 }
 
 impl Folder {
+    /// A grant to list a folder shows its entries, but for staged files and what a deny hides.
     async fn next_page(&mut self) -> Result<Vec<Entry>> {
-        let mut page = Vec::new();
+        let (gate, mut page) = (self.gate.clone(), Vec::new());
+        let looks_at_each = self.is_first
+            || self.hides_arrivals
+            || gate.job().policy.has_deny(&gate.plugin, Verb::List);
         while page.len() < PAGE_ENTRIES
             && let Some(entry) = self.entries.try_next().await?
         {
-            let (at, job) = (self.admitted.target.at.child(&entry.name)?, self.gate.job());
-            if self.is_first {
-                job.sightings.note(&at, Some(&entry.status));
-            }
-            if self.hides_arrivals && self.gate.is_arrival(&self.admitted, &entry).await? {
-                if job.sightings.leave(&at) {
-                    job.count("new-arrivals-left".into(), 1);
-                }
-            } else if self.gate.shows(&at) {
+            Location::check_name(&entry.name)?;
+            let is_hidden = looks_at_each && self.note_or_hide(&entry).await?;
+            if !is_hidden && staging::token_of(&entry.name).is_none() {
                 page.push(entry);
             }
         }
         Ok(page)
+    }
+
+    /// Answers whether the entry is hidden.
+    async fn note_or_hide(&mut self, entry: &Entry) -> Result<bool> {
+        let (at, job) = (self.admitted.target.at.child(&entry.name)?, self.gate.job());
+        if self.is_first {
+            job.sightings.note(&at, Some(&entry.status));
+        }
+        if self.hides_arrivals && self.gate.is_arrival(&self.admitted, entry).await? {
+            if job.sightings.leave(&at) {
+                job.count("new-arrivals-left".into(), 1);
+            }
+            return Ok(true);
+        }
+        Ok(job.policy.is_denied(&self.gate.plugin, Verb::List, &at, Reach::Entry))
     }
 }

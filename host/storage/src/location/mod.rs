@@ -154,10 +154,15 @@ impl Location {
 
     /// The entry called `name` in this folder.
     pub fn child(&self, name: &str) -> Result<Self> {
+        Self::check_name(name).and_then(|()| self.resolve(name))
+    }
+
+    /// Refuses what cannot be the name of an entry in a folder.
+    pub fn check_name(name: &str) -> Result<()> {
         if matches!(name, "" | "." | "..") || name.contains('/') {
             return Err(Error::invalid(format!("`{name}` is not a file name")));
         }
-        self.resolve(name)
+        Ok(())
     }
 
     /// The entry called `name` in the same folder.
