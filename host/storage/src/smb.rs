@@ -27,7 +27,7 @@ use crate::{
     ErrorKind, FileReader, Location, Login, Mode, Result, Status,
 };
 
-const READ_PART: u64 = 1 << 20;
+const READ_PART: u64 = 512 << 10;
 const READ_PARALLEL: usize = 8;
 /// Of 512 KiB each. The library's own window leaves the server idle while the client signs.
 const WRITES_AHEAD: usize = 8;

@@ -93,7 +93,7 @@ impl Ftp {
         };
         match started {
             Ok(data) => Ok(Box::new(FtpWriter {
-                transfer: Some(Transfer { pool, link, data, at }),
+                transfer: Some(Transfer::new(pool, link, data, at)),
                 length: (!appends).then_some(0),
             })),
             Err(error) => pool.put_back(link, Err(error)),

@@ -23,17 +23,25 @@ const WORTH_DRAINING: u64 = 1 << 20;
 type Data = TransferStream<AsyncRustlsStream>;
 
 pub(super) struct Transfer {
-    pub pool: Arc<Pool>,
-    pub link: Link,
-    pub data: Data,
-    pub at: Location,
+    pool: Arc<Pool>,
+    link: Link,
+    data: Data,
+    at: Location,
+    /// What the last read left of its buffer, which its chunk keeps in memory anyway.
+    room: BytesMut,
 }
 
 impl Transfer {
+    pub fn new(pool: Arc<Pool>, link: Link, data: Data, at: Location) -> Self {
+        Self { pool, link, data, at, room: BytesMut::new() }
+    }
+
     async fn next_chunk(&mut self, most: u64) -> Result<Bytes> {
-        let mut buffer = BytesMut::with_capacity(most.clamp(1, CHUNK_BYTES as u64) as usize);
-        let reading = self.data.read_buf(&mut buffer).map_err(FtpError::ConnectionError);
-        self.pool.step(&self.at, reading).await.map(|_| buffer.freeze())
+        if self.room.capacity() == 0 {
+            self.room = BytesMut::with_capacity(most.clamp(1, CHUNK_BYTES as u64) as usize);
+        }
+        let reading = self.data.read_buf(&mut self.room).map_err(FtpError::ConnectionError);
+        self.pool.step(&self.at, reading).await.map(|_| self.room.split().freeze())
     }
 
     async fn end(self) -> Result<()> {
@@ -59,7 +67,7 @@ impl FtpFile {
             link.ftp.retr_as_stream(at.path()).await
         };
         match pool.step(&at, starting).await {
-            Ok(data) => Ok(Transfer { pool, link, data, at }),
+            Ok(data) => Ok(Transfer::new(pool, link, data, at)),
             Err(error) => pool.put_back(link, Err(error)),
         }
     }
@@ -141,7 +149,7 @@ impl Writer for FtpWriter {
             let writing = transfer.data.write_all(piece).map_err(FtpError::ConnectionError);
             if let Err(broken) = transfer.pool.step(&transfer.at, writing).await {
                 // A server that gives up closes the data connection, and says why on the other.
-                let Transfer { pool, mut link, data, at } = transfer;
+                let Transfer { pool, mut link, data, at, .. } = transfer;
                 let asking =
                     pool.step(&at, link.ftp.read_response(suppaftp::Status::ClosingDataConnection));
                 let reason = tokio::time::timeout(std::time::Duration::from_secs(1), asking).await;
@@ -162,7 +170,7 @@ impl Writer for FtpWriter {
     }
 
     async fn finish(self: Box<Self>, _: bool) -> Result<()> {
-        let Transfer { pool, mut link, data, at } = self.transfer.ok_or_else(ended)?;
+        let Transfer { pool, mut link, data, at, .. } = self.transfer.ok_or_else(ended)?;
         // To the server, a data connection that broke looks like one that ended.
         let ending = async {
             data.finish().await?;

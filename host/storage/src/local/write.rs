@@ -22,7 +22,7 @@ use crate::{Appender, Error, ErrorKind, Location, OrMissing, Result, Upload, Upl
 /// Chunks are gathered up to this size, so that a small file costs one hop to a blocking thread.
 const BATCH_BYTES: usize = 1 << 20;
 /// How many full batches may wait for the disk.
-const BACKLOG: u32 = 4;
+const BACKLOG: u32 = 2;
 
 /// Chunks that wait to be written in one go.
 #[derive(Default)]
