@@ -17,6 +17,8 @@ use crate::deflate::{Packing, Request};
 pub const LARGE_BYTES: u64 = 32 << 20;
 /// As far as deflate looks back.
 const WINDOW: usize = 32 * 1024;
+/// On their way at once. Far more would fill the queue of tasks, and wait for each other.
+const MOST_PARTS: usize = 64;
 /// An empty block that is marked as the last.
 const END_OF_STREAM: [u8; 2] = [3, 0];
 
@@ -27,7 +29,8 @@ pub fn write_entry(request: &Request, body: &Source, upload: &mut Upload) -> Res
     upload.put(&header)?;
 
     let (mut input, mut crc) = (Reader::new(body), crc32fast::Hasher::new());
-    let (mut packing, most) = (VecDeque::<(Source, Task)>::new(), 4 * job::cores() as usize);
+    let (mut packing, most) =
+        (VecDeque::<(Source, Task)>::new(), MOST_PARTS.min(2 * job::cores() as usize));
     // A spool keeps a chunk in memory.
     let (mut chunk, mut overlap) = (vec![0; CHUNK], 0);
     let mut has_ended = false;

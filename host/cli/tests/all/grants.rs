@@ -116,6 +116,15 @@ fn a_command_grants_just_what_was_typed() {
 }
 
 #[test]
+fn an_old_file_that_has_stepped_aside_is_hidden_from_tenants() {
+    let desk = tenant(&[("*", "allow = ['read', 'list']", "@/data/**")]);
+    desk.put("data/.howdah-replaced-1", "old").put("data/f", "");
+    assert!(!as_acme(&desk, &["ls", "data"]).ok().text().contains("replaced"));
+    as_acme(&desk, &["cat", "data/.howdah-replaced-1"]).fails(3, &["upload in progress"]);
+    assert_eq!(desk.howdah(&["cat", "data/.howdah-replaced-1"]).ok().text(), "old");
+}
+
+#[test]
 fn validation_tries_grants() {
     let desk = tenant(&[
         ("zip-reader", "allow = ['read']", "@/data/in/**"),

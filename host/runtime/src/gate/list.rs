@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt};
-use howdah_storage::{Entry, EntryStream, Location, Result, staging};
+use howdah_storage::{Entry, EntryStream, Location, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Admitted, Gate, Place, Reach, Verb};
@@ -111,7 +111,7 @@ impl Folder {
         {
             Location::check_name(&entry.name)?;
             let is_hidden = looks_at_each && self.note_or_hide(&entry).await?;
-            if !is_hidden && staging::token_of(&entry.name).is_none() {
+            if !is_hidden && !gate.hides(&entry.name) {
                 page.push(entry);
             }
         }

@@ -21,7 +21,7 @@ mod upload;
 
 use std::sync::Arc;
 
-use howdah_storage::{Backend, Error, ErrorKind, Fence, Location, Result, staging};
+use howdah_storage::{Backend, Error, ErrorKind, Fence, Location, Result, Swaps, staging};
 
 pub use self::append::Appender;
 pub(crate) use self::audit::AuditLog;
@@ -92,7 +92,7 @@ impl Gate {
     }
 
     fn fence(&self, at: &Location, verb: Verb, reach: Reach) -> Option<Fence> {
-        if is_staged(at) || !self.declared.contains(&verb) {
+        if self.is_hidden(at) || !self.declared.contains(&verb) {
             return None;
         }
         self.job().policy.fence(&self.plugin, self.is_bundled, verb, at, reach)
@@ -152,7 +152,7 @@ impl Gate {
         let plugin = &self.plugin;
         let resolution = if !self.declared.contains(&verb) {
             format!("The plugin must declare `{verb}` in its description.")
-        } else if is_staged(at) {
+        } else if self.is_hidden(at) {
             "That name belongs to an upload in progress. Choose another.".into()
         } else {
             self.job().policy.remedy(plugin, verb, at, reach)
@@ -188,11 +188,18 @@ impl Gate {
     fn audit_change(&self, verb: Verb, admitted: &Admitted, bytes: u64) {
         self.audit(Some(verb), &admitted.target.at.to_string(), audit::Outcome::Done { bytes });
     }
-}
 
-/// In any letter case, since some stores ignore it.
-fn is_staged(at: &Location) -> bool {
-    at.names().any(|name| {
-        name.starts_with('.') && staging::token_of(&name.to_ascii_lowercase()).is_some()
-    })
+    fn is_hidden(&self, at: &Location) -> bool {
+        at.names().any(|name| self.hides(name))
+    }
+
+    /// Such files hold the bytes of another name, whose grants they would get round. The operator
+    /// may have to put an old file back by hand.
+    fn hides(&self, name: &str) -> bool {
+        let is_operators = || self.is_bundled && self.job().account.tenant.is_none();
+        // In any letter case, since some stores ignore it.
+        name.starts_with('.')
+            && (staging::token_of(&name.to_ascii_lowercase()).is_some()
+                || (Swaps::is_aside(name) && !is_operators()))
+    }
 }

@@ -275,7 +275,7 @@ impl Backend for FileServer {
             (_, None, _) => Err(error),
             (_, Some(_), Condition::IfAbsent) => Err(Error::already_exists(to)),
             (_, Some(EntryKind::Directory), _) => Err(Error::is_folder(to)),
-            (EntryKind::File, ..) => self.swaps.replace(self, from, to, source.length).await,
+            (EntryKind::File, ..) => self.swaps.replace(self, from, to, &source).await,
             _ => Err(error),
         }
     }

@@ -159,7 +159,7 @@ impl Location {
 
     /// Refuses what cannot be the name of an entry in a folder.
     pub fn check_name(name: &str) -> Result<()> {
-        if matches!(name, "" | "." | "..") || name.contains('/') {
+        if matches!(name, "" | "." | "..") || name.contains(['/', '\0']) {
             return Err(Error::invalid(format!("`{name}` is not a file name")));
         }
         Ok(())

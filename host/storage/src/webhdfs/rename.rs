@@ -35,7 +35,7 @@ pub(super) async fn rename(
     }
     let source = hdfs.status(from).await?;
     if is_taken {
-        return hdfs.0.swaps.replace(hdfs, from, to, source.length).await;
+        return hdfs.0.swaps.replace(hdfs, from, to, &source).await;
     }
     Err(match hdfs.status(to).await.or_missing()? {
         Some(_) => Error::already_exists(to),

@@ -451,3 +451,24 @@ fn a_replace_in_two_renames_is_settled_by_the_next_command() {
         assert!(times_empty > 0, "no kill came between the renames on {title}");
     }
 }
+
+#[test]
+fn a_file_that_was_replaced_and_then_collected_does_not_come_back() {
+    let scene = Scene::new("plain sftp");
+    let (desk, url) = (&scene.store.desk, scene.store.url("f"));
+    let (write, mut times_left) = (["write", &url].map(String::from), 0);
+    scene.put("f", OLD);
+    let moments = scene.run(&write, OLD, None).1;
+    for moment in moments.saturating_sub(6)..moments {
+        desk.feed(&["write", &url], OLD).ok();
+        scene.run(&write, b"new\n", Some((moment, Fault::Crash)));
+        let has_landed = scene.get("f") == Ok(Some(b"new\n".into()));
+        if has_landed && !scene.hidden("").is_empty() {
+            times_left += 1;
+            std::fs::remove_file(format!("{}/f", scene.store.path)).unwrap();
+            desk.howdah(&["stat", &url]).fails(1, &["does not exist"]);
+            assert_eq!(scene.hidden(""), [""; 0]);
+        }
+    }
+    assert!(times_left > 0, "no kill came after the renames");
+}

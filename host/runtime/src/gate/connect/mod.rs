@@ -61,16 +61,6 @@ struct Key {
     tenant: Option<String>,
 }
 
-impl Key {
-    /// Where a later process finds the notes of this client's swaps.
-    fn swaps(&self, state: &StateDir) -> Swaps {
-        let [tenant, store, user] =
-            [&self.tenant, &self.store, &self.acting_as].map(|part| part.as_deref().unwrap_or(""));
-        let name = name_for(&[tenant, store, user, &self.endpoint.key()]);
-        state.path(Path::new("swaps").join(name)).map(Swaps::noted_in).unwrap_or_default()
-    }
-}
-
 /// Filled by the first job that needs it, while others wait, so that a store logs in once.
 type Slot = Arc<OnceCell<(Arc<dyn Backend>, Arc<Swaps>)>>;
 
@@ -176,28 +166,46 @@ impl Connections {
             ssl_config: target.route.ssl_config.clone(),
             tenant: account.tenant.clone(),
         };
-        let slot = self.slot(&key);
+        let slot = self.slot(key);
         let connecting = async || {
-            let swaps = Arc::new(key.swaps(&job.host.0.state));
+            let swaps = Arc::new(swaps_of(&job.host.0.state, account, target));
             connect(account, target, &swaps).boxed().await.map(|backend| (backend, swaps))
         };
         let (backend, swaps) = slot.get_or_try_init(connecting).await?;
-        swaps.settle_abandoned(backend.as_ref(), &target.at).await?;
+        if !job.is_validating() {
+            swaps.settle(backend.as_ref(), &target.at).await?;
+        }
         Ok(backend.clone())
     }
 
-    fn slot(&self, key: &Key) -> Slot {
+    fn slot(&self, key: Key) -> Slot {
         let (mut slots, now) = (self.0.lock(), Instant::now());
-        if !slots.contains_key(key) {
+        if !slots.contains_key(&key) {
             slots.retain(|_, (_, used)| now - *used < MAX_IDLE);
             let oldest =
                 slots.iter().min_by_key(|(_, (_, used))| *used).map(|(key, _)| key.clone());
             oldest.filter(|_| slots.len() >= MAX_CLIENTS).map(|oldest| slots.remove(&oldest));
         }
-        let (slot, used) = slots.entry(key.clone()).or_insert_with(|| (Slot::default(), now));
+        let (slot, used) = slots.entry(key).or_insert_with(|| (Slot::default(), now));
         *used = now;
         slot.clone()
     }
+}
+
+/// Clients share their notes if they see the same files, whichever configuration made them.
+fn swaps_of(state: &StateDir, account: &Account, Target { at, route }: &Target) -> Swaps {
+    let config = route.store.as_ref().map(|store| &store.config);
+    let server = at.endpoint().key();
+    let parts = [
+        account.tenant.as_deref(),
+        config.and_then(|config| config.user.as_deref()).or(Some(&account.user)),
+        route.acting_as.as_deref(),
+        config.and_then(|config| config.endpoint.as_deref()),
+        config.and_then(|config| config.via.as_deref()),
+        Some(&server),
+    ];
+    let folder = Path::new("swaps").join(name_for(&parts.map(Option::unwrap_or_default)));
+    state.path(folder).map(Swaps::noted_in).unwrap_or_default()
 }
 
 /// All that a new client is made from.
