@@ -45,6 +45,7 @@ def get(stage: Stage, tree: Tree) -> Row:
         work=work(tree),
         check=lambda: stage.check_local_folder(target, tree.digests),
         max_rounds=3,
+        repeats=3,
     )
 
 
