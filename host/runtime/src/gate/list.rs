@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt};
-use howdah_storage::{Entry, EntryStream, Location, Result};
+use howdah_storage::{Entry, EntryStream, Location, Result, Swaps};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Admitted, Gate, Place, Reach, Verb};
+use super::{Admitted, Gate, Place, Reach, Verb, is_staged};
 use crate::job::Lease;
 
 const PAGE_ENTRIES: usize = 1000;
@@ -111,7 +111,7 @@ impl Folder {
         {
             Location::check_name(&entry.name)?;
             let is_hidden = looks_at_each && self.note_or_hide(&entry).await?;
-            if !is_hidden && !gate.hides(&entry.name) {
+            if !is_hidden && !is_staged(&entry.name) && !Swaps::is_aside(&entry.name) {
                 page.push(entry);
             }
         }

@@ -189,17 +189,15 @@ impl Gate {
         self.audit(Some(verb), &admitted.target.at.to_string(), audit::Outcome::Done { bytes });
     }
 
-    fn is_hidden(&self, at: &Location) -> bool {
-        at.names().any(|name| self.hides(name))
-    }
-
     /// Such files hold the bytes of another name, whose grants they would get round. The operator
     /// may have to put an old file back by hand.
-    fn hides(&self, name: &str) -> bool {
-        let is_operators = || self.is_bundled && self.job().account.tenant.is_none();
-        // In any letter case, since some stores ignore it.
-        name.starts_with('.')
-            && (staging::token_of(&name.to_ascii_lowercase()).is_some()
-                || (Swaps::is_aside(name) && !is_operators()))
+    fn is_hidden(&self, at: &Location) -> bool {
+        let is_operators = self.is_bundled && self.job().account.tenant.is_none();
+        at.names().any(|name| is_staged(name) || (Swaps::is_aside(name) && !is_operators))
     }
+}
+
+/// In any letter case, since some stores ignore it.
+fn is_staged(name: &str) -> bool {
+    name.starts_with('.') && staging::token_of(&name.to_ascii_lowercase()).is_some()
 }

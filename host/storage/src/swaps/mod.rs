@@ -27,12 +27,22 @@ pub struct Swaps {
 }
 
 struct Swap {
+    from: Location,
     to: Location,
     aside: Location,
     /// The length and time of the new file, which a rename keeps.
     new: (u64, Option<i64>),
-    /// Whether the new file is known to have had the name.
-    has_landed: bool,
+    ending: Ending,
+}
+
+/// What the process that made a swap knew of its renames.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    /// They are under way, or it was killed.
+    Unknown,
+    Landed,
+    /// It may have gone on to remove the new file.
+    Failed,
 }
 
 impl Swaps {
@@ -46,23 +56,30 @@ impl Swaps {
         name.get(..ASIDE_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(ASIDE_PREFIX))
     }
 
-    /// Settles the swaps that were cut short, and waits for those under way at or beneath `at`.
+    /// Settles the swaps that were cut short, and waits for those now under way at or beneath `at`.
     /// Call it before each use of `at`, or a file could be taken for one that never was.
     pub async fn settle(&self, backend: &dyn Backend, at: &Location) -> Result<()> {
         let Some(folder) = self.notes.as_ref().filter(|folder| folder.exists()) else {
             return Ok(());
         };
-        let started = tokio::time::Instant::now();
+        let (started, mut awaited) = (tokio::time::Instant::now(), None::<Vec<Location>>);
         while started.elapsed() < IDLE_TIMEOUT {
-            let (folder, root, mut must_wait) = (folder.clone(), at.root(), false);
+            let (folder, root, mut under_way) = (folder.clone(), at.root(), Vec::new());
             for (swap, abandoned) in blocking(move || Ok(Note::read_all(&folder, &root))).await? {
-                let Some(note) = abandoned else {
-                    must_wait |= !swap.has_landed && at.contains(&swap.to);
-                    continue;
-                };
-                swap.settle(backend, Some(note)).await?;
+                let may_hide = swap.ending != Ending::Landed && at.contains(&swap.to);
+                // One that cannot be settled must not stop the whole store.
+                let is_near = swap.to.names().count() <= at.names().count() + 1;
+                if abandoned.is_none() {
+                    under_way.extend(may_hide.then_some(swap.aside));
+                } else if let Err(error) = swap.settle(backend, abandoned).await
+                    && may_hide
+                    && is_near
+                {
+                    return Err(swap.in_the_way(error));
+                }
             }
-            if !must_wait {
+            under_way.retain(|aside| awaited.as_ref().is_none_or(|first| first.contains(aside)));
+            if awaited.insert(under_way).is_empty() {
                 return Ok(());
             }
             tokio::time::sleep(LOOK_INTERVAL).await;
@@ -79,18 +96,18 @@ impl Swaps {
         new: &Status,
     ) -> Result<()> {
         let aside = to.sibling(&format!("{ASIDE_PREFIX}{}", uuid::Uuid::new_v4().simple()))?;
-        let mut swap =
-            Swap { to: to.clone(), aside, new: (new.length, new.modified), has_landed: false };
+        let (from, new) = (from.clone(), (new.length, new.modified));
+        let mut swap = Swap { from, to: to.clone(), aside, new, ending: Ending::Unknown };
         let mut note = match &self.notes {
             Some(folder) => Note::write(folder.clone(), &swap).await,
             None => None,
         };
-        let renamed = swap.rename_both(backend, from).await;
-        swap.has_landed = renamed.is_ok();
-        note.iter_mut().filter(|_| swap.has_landed).for_each(Note::mark_landed);
+        let renamed = swap.rename_both(backend).await;
+        swap.ending = if renamed.is_ok() { Ending::Landed } else { Ending::Failed };
+        note.iter_mut().for_each(|note| note.end(swap.ending));
         match swap.settle(backend, note).await {
-            Ok(true) => Ok(()),
-            Ok(false) => renamed,
+            Ok(Found::NewFile) => Ok(()),
+            Ok(_) => renamed,
             Err(error) => {
                 swap.warn_of_leftover(&error);
                 renamed.map_err(|_| Error::in_doubt(to, &error))
@@ -99,49 +116,75 @@ impl Swaps {
     }
 }
 
+/// What has the name once a swap is settled.
+#[derive(PartialEq, Eq)]
+enum Found {
+    NewFile,
+    /// The old file has not stepped aside, so far.
+    Untouched,
+    Other,
+}
+
 impl Swap {
-    async fn rename_both(&self, backend: &dyn Backend, from: &Location) -> Result<()> {
-        let Self { to, aside, new: (length, _), .. } = self;
+    async fn rename_both(&self, backend: &dyn Backend) -> Result<()> {
+        let Self { from, to, aside, new: (length, _), .. } = self;
         publish_by_rename(backend, to, aside, Condition::IfAbsent, None).await.or_missing()?;
         publish_by_rename(backend, from, to, Condition::IfAbsent, Some(*length)).await
     }
 
-    /// Ends a swap that stopped anywhere, and answers whether the new file got the name. It fails,
-    /// and the note stays, only if the server cannot be reached.
-    async fn settle(&self, backend: &dyn Backend, note: Option<Note>) -> Result<bool> {
-        let mut tidied = self.tidy(backend).await;
-        // The connection that broke has been replaced by now.
-        if tidied.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
-            tidied = self.tidy(backend).await;
+    /// Ends a swap that stopped anywhere. If that fails, the note stays for another try.
+    async fn settle(&self, backend: &dyn Backend, note: Option<Note>) -> Result<Found> {
+        let found = match self.tidy(backend).await {
+            // The next call gets a new connection.
+            Err(error) if error.kind == ErrorKind::Unavailable => self.tidy(backend).await,
+            tidied => tidied,
+        }?;
+        // The rename of a process that was killed may still be on its way.
+        let may_yet_move = found == Found::Untouched && self.ending == Ending::Unknown;
+        if let Some(note) = note.filter(|note| !may_yet_move || note.is_older_than(IDLE_TIMEOUT)) {
+            note.remove();
         }
-        let has_landed = tidied.or_else(|error| match error.kind {
-            ErrorKind::Unavailable | ErrorKind::Unauthenticated => Err(error),
-            _ => {
-                self.warn_of_leftover(&error);
-                Ok(self.has_landed)
-            }
-        })?;
-        note.into_iter().for_each(Note::remove);
-        Ok(has_landed)
+        Ok(found)
     }
 
-    async fn tidy(&self, backend: &dyn Backend) -> Result<bool> {
-        let Self { to, aside, new, has_landed } = self;
-        if !has_landed {
-            if backend.status(aside).await.or_missing()?.is_none() {
-                return Ok(false);
-            }
-            let Some(found) = backend.status(to).await.or_missing()? else {
-                return backend.rename(aside, to, Condition::IfAbsent, None).await.map(|()| false);
-            };
-            if (found.length, found.modified) != *new {
-                return Err(Error::new(ErrorKind::Busy, "another writer has taken its name"));
-            }
+    async fn tidy(&self, backend: &dyn Backend) -> Result<Found> {
+        let Self { from, to, aside, new, ending } = self;
+        if *ending == Ending::Landed {
+            return self.remove_old(backend).await;
         }
-        backend.delete(aside, false).await.or_missing().map(|_| true)
+        let look = async |at| backend.status(at).await.or_missing();
+        if look(aside).await?.is_none() {
+            return Ok(Found::Untouched);
+        }
+        let has_moved = look(from).await?.is_none();
+        match look(to).await? {
+            Some(found) if has_moved && (found.length, found.modified) == *new => {
+                return self.remove_old(backend).await;
+            }
+            Some(_) => self.warn_of_leftover("another writer has taken its name"),
+            None if has_moved && *ending == Ending::Unknown => {
+                self.warn_of_leftover("the file that replaced it has been taken away");
+            }
+            None => backend.rename(aside, to, Condition::IfAbsent, None).await?,
+        }
+        Ok(Found::Other)
     }
 
-    fn warn_of_leftover(&self, cause: &Error) {
+    async fn remove_old(&self, backend: &dyn Backend) -> Result<Found> {
+        match backend.delete(&self.aside, false).await.or_missing() {
+            Err(error) if error.kind == ErrorKind::Unavailable => return Err(error),
+            Err(error) => self.warn_of_leftover(error),
+            Ok(_) => {}
+        }
+        Ok(Found::NewFile)
+    }
+
+    fn in_the_way(&self, error: Error) -> Error {
+        let Self { to, aside, .. } = self;
+        Error { message: format!("{to} may be called {aside} after a crash: {error}"), ..error }
+    }
+
+    fn warn_of_leftover(&self, cause: impl std::fmt::Display) {
         tracing::warn!("the old content of {} may be left in {}: {cause}", self.to, self.aside);
     }
 }

@@ -5,11 +5,11 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::Swap;
+use super::{Ending, Swap};
 use crate::local::blocking;
 use crate::{Error, Location};
 
-const LANDED: &str = "landed";
+const ENDINGS: [(Ending, &str); 2] = [(Ending::Landed, "landed"), (Ending::Failed, "failed")];
 
 /// A note that this client holds.
 pub(super) struct Note {
@@ -20,15 +20,18 @@ pub(super) struct Note {
 impl Note {
     /// A folder that cannot be written only costs the repair after a crash.
     pub async fn write(folder: PathBuf, swap: &Swap) -> Option<Self> {
-        let Swap { to, aside, new: (length, modified), .. } = swap;
+        let Swap { from, to, aside, new: (length, modified), .. } = swap;
         let modified = modified.map(|time| time.to_string()).unwrap_or_default();
-        let text = format!("{}\0{}\0{length}\0{modified}\0", to.path(), aside.path());
+        let text =
+            format!("{}\0{length}\0{modified}\0", [from, to, aside].map(Location::path).join("\0"));
         let path = folder.join(aside.name()?);
         let write = move || {
             DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
             let mut locked = File::create_new(&path)?;
             locked.lock()?;
             locked.write_all(text.as_bytes())?;
+            locked.sync_all()?;
+            File::open(&folder)?.sync_all()?;
             Ok::<_, io::Error>(Self { path, locked })
         };
         let written = blocking(move || write().map_err(|error| Error::io(&error, "state-dir")));
@@ -48,9 +51,16 @@ impl Note {
         entries.filter_map(|entry| read(entry.path())).collect()
     }
 
-    pub fn mark_landed(&mut self) {
-        // Without the mark, the file's length and time tell.
-        let _ = self.locked.write_all(LANDED.as_bytes());
+    pub fn end(&mut self, ending: Ending) {
+        for (_, word) in ENDINGS.iter().filter(|(known, _)| *known == ending) {
+            // Without the word, the files themselves tell.
+            let _ = self.locked.write_all(word.as_bytes());
+        }
+    }
+
+    pub fn is_older_than(&self, age: std::time::Duration) -> bool {
+        let written = self.locked.metadata().and_then(|metadata| metadata.modified());
+        written.ok().and_then(|time| time.elapsed().ok()).is_none_or(|elapsed| elapsed > age)
     }
 
     pub fn remove(self) {
@@ -60,13 +70,17 @@ impl Note {
 }
 
 fn parse(text: &str, root: &Location) -> Option<Swap> {
-    let [to, aside, length, modified, mark] = text.split('\0').collect::<Vec<_>>()[..] else {
+    let [from, to, aside, length, modified, word] = text.split('\0').collect::<Vec<_>>()[..] else {
         return None;
     };
     Some(Swap {
+        from: root.resolve(from).ok()?,
         to: root.resolve(to).ok()?,
         aside: root.resolve(aside).ok()?,
         new: (length.parse().ok()?, modified.parse().ok()),
-        has_landed: mark == LANDED,
+        ending: ENDINGS
+            .iter()
+            .find(|(_, known)| *known == word)
+            .map_or(Ending::Unknown, |(ending, _)| *ending),
     })
 }

@@ -199,6 +199,7 @@ fn swaps_of(state: &StateDir, account: &Account, Target { at, route }: &Target) 
     let parts = [
         account.tenant.as_deref(),
         config.and_then(|config| config.user.as_deref()).or(Some(&account.user)),
+        config.and_then(|config| config.principal.as_deref()),
         route.acting_as.as_deref(),
         config.and_then(|config| config.endpoint.as_deref()),
         config.and_then(|config| config.via.as_deref()),
