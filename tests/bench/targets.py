@@ -42,8 +42,8 @@ def speeds(records: Sequence[Record]) -> Iterator[str]:
 
 def costs(records: Sequence[Record]) -> Iterator[str]:
     """The other stores: as fast as the best peer, with half its CPU or half its memory."""
-    yield line("Work", "Speed", "CPU", "Memory", "CPU in the kernel alone")
-    yield "|---|--:|--:|--:|--:|"
+    yield line("Work", "Speed", "CPU", "Memory", "CPU in the kernel alone", "Servers' share")
+    yield "|---|--:|--:|--:|--:|--:|"
     for record in records:
         race = record.table == "stores" and not record.title.startswith("HTTP") and _race(record)
         if race:
@@ -57,6 +57,7 @@ def costs(records: Sequence[Record]) -> Iterator[str]:
                 _bold(f"{speed:.2f}x", is_missed=speed < 1),
                 *(_bold(f"{share:.0%}", is_missed=is_missed) for share in (cpu, memory)),
                 f"{_middle(ours, 'kernel_seconds') / theirs:.0%}" if is_missed else "",
+                _profile(ours, peer)[1] if is_missed or speed < 1 else "",
             )
 
 

@@ -39,6 +39,8 @@ const MOMENT_BYTES: usize = 256 * 1024;
 struct State {
     moments: u64,
     due: Option<(u64, Fault)>,
+    /// Holds a fault that is due back until it answers true at some moment.
+    cue: Option<Box<dyn Fn() -> bool + Send>>,
     is_slow: bool,
     victim: Option<Pid>,
     saboteur: Option<Saboteur>,
@@ -62,6 +64,11 @@ impl Chaos {
     /// Answers the saboteur that it had.
     pub fn employ(&self, saboteur: Option<Saboteur>) -> Option<Saboteur> {
         std::mem::replace(&mut self.0.lock().unwrap().saboteur, saboteur)
+    }
+
+    /// Has the next fault wait for `cue`.
+    pub fn wait_for(&self, cue: impl Fn() -> bool + Send + 'static) {
+        self.0.lock().unwrap().cue = Some(Box::new(cue));
     }
 
     /// The port that stands for a server's.
@@ -106,7 +113,7 @@ impl Chaos {
     /// Ends all connections and mends the server. Answers how many moments there were, and whether the fault came.
     pub fn calm(&self) -> (u64, bool) {
         let mut state = self.0.lock().unwrap();
-        (state.is_slow, state.victim) = (false, None);
+        (state.is_slow, state.victim, state.cue) = (false, None, None);
         state.sockets.drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Write)));
         if let Some(mishap) = state.struck.take() {
             state.saboteur.as_mut().unwrap().mend(mishap);
@@ -148,7 +155,9 @@ impl Chaos {
         let mut state = self.0.lock().unwrap();
         state.moments += u64::from(is_moment);
         let moments = state.moments;
-        let fault = state.due.take_if(|(moment, _)| moments > *moment).map(|(_, fault)| fault);
+        let is_cued = state.cue.as_ref().is_none_or(|cue| is_moment && cue());
+        let fault =
+            state.due.take_if(|(moment, _)| moments > *moment && is_cued).map(|(_, fault)| fault);
         match (fault, state.victim) {
             (Some(Fault::Kill | Fault::Crash), Some(victim)) => {
                 _ = kill_process(victim, Signal::KILL);

@@ -50,7 +50,7 @@ const STORES: [&str; 22] = [
     "fragile smb",
 ];
 /// Their renames never replace, so a name may be empty until Howdah next reaches the server.
-const SWAPPING: [&str; 2] = ["httpfs", "plain sftp"];
+pub const SWAPPING: [&str; 2] = ["httpfs", "plain sftp"];
 const FAULTS: [Fault; 8] = [
     Fault::Cut,
     Fault::Cut,
@@ -61,7 +61,7 @@ const FAULTS: [Fault; 8] = [
     Fault::Kill,
     Fault::Interrupt,
 ];
-const OLD: &[u8] = b"old\n";
+pub const OLD: &[u8] = b"old\n";
 const PATIENCE: Duration = Duration::from_secs(150);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,9 +78,9 @@ enum Way {
 
 type Tree = BTreeMap<String, Vec<u8>>;
 
-struct Scene {
-    store: Store,
-    chaos: Chaos,
+pub struct Scene {
+    pub store: Store,
+    pub chaos: Chaos,
     /// Reaches the store directly.
     backend: Arc<dyn Backend>,
     root: Location,
@@ -98,7 +98,7 @@ impl Drop for Scene {
 }
 
 impl Scene {
-    fn new(title: &'static str) -> Self {
+    pub fn new(title: &'static str) -> Self {
         let (chaos, runtime) = (Chaos::default(), tokio::runtime::Runtime::new().unwrap());
         let mut store = match title {
             "httpfs" => Store::new("webhdfs").on(fact("/httpfs/url"), "/tmp"),
@@ -153,13 +153,13 @@ impl Scene {
         ways.into_iter().filter_map(|(way, is_possible)| is_possible.then_some(way)).collect()
     }
 
-    fn put(&self, path: &str, content: &[u8]) {
+    pub fn put(&self, path: &str, content: &[u8]) {
         self.runtime
             .block_on(Bench::new(self.backend.clone(), self.root.clone()).put(path, content));
     }
 
     /// `Err` while HDFS keeps a file for a writer that is gone.
-    fn get(&self, path: &str) -> Result<Option<Vec<u8>>, ErrorKind> {
+    pub fn get(&self, path: &str) -> Result<Option<Vec<u8>>, ErrorKind> {
         let reading = async {
             let file = self.backend.open(&self.root.resolve(path)?).await?;
             let length = file.status().length;
@@ -168,7 +168,7 @@ impl Scene {
         self.runtime.block_on(reading).or_missing().map_err(|error| error.kind)
     }
 
-    fn hidden(&self, folder: &str) -> Vec<String> {
+    pub fn hidden(&self, folder: &str) -> Vec<String> {
         let listing = async {
             self.backend.list(&self.root.resolve(folder)?).await?.try_collect::<Vec<_>>().await
         };
@@ -185,7 +185,7 @@ impl Scene {
             .collect()
     }
 
-    fn run(
+    pub fn run(
         &self,
         arguments: &[String],
         input: &[u8],
@@ -420,73 +420,4 @@ fn nothing_is_lost_under_faults() {
         "{:#?}",
         failures.lock().unwrap()
     );
-}
-
-#[test]
-fn a_replace_in_two_renames_is_settled_by_the_next_command() {
-    for title in SWAPPING {
-        let scene = Scene::new(title);
-        let (desk, url) = (&scene.store.desk, scene.store.url("f"));
-        let write = ["write", &url, "--retries", "0"].map(String::from);
-        scene.put("f", OLD);
-        let (moments, mut times_empty) = (scene.run(&write, OLD, None).1, 0);
-        // The renames come last. A handshake can take a moment more or less, so each has two goes.
-        // Backwards, since a kill just before them leaves a note that adds calls for a while.
-        for moment in (moments.saturating_sub(8)..moments).rev() {
-            for fault in [Fault::Crash, Fault::LoseReply, Fault::Crash] {
-                let run = scene.run(&write, b"new\n", Some((moment, fault))).0;
-                std::thread::sleep(Duration::from_millis(100));
-                if scene.get("f") == Ok(None) {
-                    assert_eq!(fault, Fault::Crash, "{}", run.stderr);
-                    times_empty += 1;
-                }
-                // An append that found no file would start a new one.
-                desk.feed(&["write", &url, "--action", "append"], "more\n").ok();
-                let found = scene.get("f").unwrap().unwrap();
-                let may_be_old = run.code != Some(0);
-                assert!(found == b"new\nmore\n" || (may_be_old && found == b"old\nmore\n"));
-                desk.feed(&["write", &url], OLD).ok();
-                assert_eq!(scene.hidden(""), [""; 0]);
-            }
-        }
-        assert!(times_empty > 0, "no kill came between the renames on {title}");
-    }
-}
-
-#[test]
-fn a_file_that_was_replaced_and_then_collected_does_not_come_back() {
-    let scene = Scene::new("plain sftp");
-    let (desk, url) = (&scene.store.desk, scene.store.url("f"));
-    let (write, mut times_left) = (["write", &url].map(String::from), 0);
-    scene.put("f", OLD);
-    let moments = scene.run(&write, OLD, None).1;
-    for moment in (moments.saturating_sub(6)..moments).rev() {
-        desk.feed(&["write", &url], OLD).ok();
-        scene.run(&write, b"new\n", Some((moment, Fault::Crash)));
-        let has_landed = scene.get("f") == Ok(Some(b"new\n".into()));
-        if has_landed && !scene.hidden("").is_empty() {
-            times_left += 1;
-            std::fs::remove_file(format!("{}/f", scene.store.path)).unwrap();
-            desk.howdah(&["stat", &url]).fails(1, &["does not exist"]);
-            assert_eq!(scene.get("f"), Ok(None));
-            for old in scene.hidden("") {
-                desk.howdah(&["rm", &scene.store.url(&old)]).ok();
-            }
-        }
-    }
-    assert!(times_left > 0, "no kill came after the renames");
-}
-
-#[test]
-fn many_files_are_replaced_at_once_in_two_renames_each() {
-    for title in SWAPPING {
-        let scene = Scene::new(title);
-        let (desk, url) = (&scene.store.desk, scene.store.url("tree"));
-        for content in ["old", "newer"] {
-            (0..100).for_each(|number| drop(desk.put(&format!("in/{number}"), content).path("")));
-            assert_eq!(desk.howdah(&["distcp", "-overwrite", "in", &url]).ok().stderr, "");
-        }
-        assert!((0..100).all(|n| scene.get(&format!("tree/{n}")) == Ok(Some(b"newer".into()))));
-        assert_eq!(scene.hidden("tree"), [""; 0]);
-    }
 }

@@ -17,6 +17,7 @@ mod proxy;
 mod secure;
 mod serving;
 mod stores;
+mod swaps;
 mod transfers;
 mod web;
 mod webhdfs;
