@@ -44,6 +44,7 @@ def get(stage: Stage, tree: Tree) -> Row:
         ],
         work=work(tree),
         check=lambda: stage.check_local_folder(target, tree.digests),
+        prepare=partial(stage.warm_pages, tree.size),
         max_rounds=3,
         repeats=3,
     )
@@ -96,6 +97,7 @@ def distcp_unchanged(stage: Stage, *, content: bool) -> Row:
         work=work(tree),
         check=lambda: stage.check_untouched(target, before),
         max_rounds=3,
+        repeats=3,
     )
 
 

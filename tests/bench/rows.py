@@ -52,6 +52,7 @@ def read(stage: Stage, file: File, *, peers: bool = True) -> Row:
         work=(file.size / MIB, "MiB"),
         stdout=file.sha256,
         max_rounds=None if peers else 1,
+        repeats=3 if peers else 1,
     )
 
 

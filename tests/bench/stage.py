@@ -131,6 +131,18 @@ class Stage:
         finally:
             self._outs = [self.local_out]
 
+    def warm_pages(self, size: int) -> None:
+        """Touch and free room for `size` bytes of page cache.
+
+        A virtual machine may hand free memory back to its host. Whoever touches it next pays for
+        that, which would depend on the tool that ran before.
+        """
+        scratch, chunk = self.local_out / "scratch", bytes(MIB)
+        with scratch.open("wb", buffering=0) as file:
+            for _ in range(3 * size // 2 // MIB):
+                file.write(chunk)
+        scratch.unlink()
+
     def reset(self) -> None:
         """Empty the output folders."""
         for out in self._outs:

@@ -72,6 +72,7 @@ def get_large(stage: Stage, protocol: Protocol) -> Row:
         ],
         work=(file.size / MIB, "MiB"),
         check=lambda: stage.check_local_folder(stage.local_out, {"file": file.sha256}),
+        prepare=partial(stage.warm_pages, file.size),
         max_rounds=3,
         repeats=1 if protocol.far else 3,
         traffic=store.traffic,
