@@ -114,7 +114,7 @@ def list_hdfs(stage: Stage) -> Row:
         work=(entries, "entries"),
         stdout=Listing(entries),
         max_rounds=3,
-        repeats=3,
+        repeats=5,
     )
 
 

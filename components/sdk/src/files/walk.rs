@@ -11,6 +11,9 @@ use crate::{OrMissing, Result};
 const SORTED_ENTRIES: usize = 100_000;
 const AHEAD_IN_A_FOLDER: usize = 32;
 const AHEAD_IN_ALL: usize = 96;
+/// Large folders take long enough to visit that a few hide the wait, and more only cost memory.
+const AHEAD_IF_LARGE: usize = 6;
+const LARGE_ENTRIES: usize = 500;
 
 /// An entry of a tree.
 pub struct Found<'a> {
@@ -94,16 +97,23 @@ pub fn walk(
     // Each open folder, with how much of `url` is its own.
     let mut open = vec![(top_length, Entries::open(access, top)?)];
     let mut ahead = Ahead::default();
+    // Since a folder was last entered. The first is taken to be large.
+    let mut visited = LARGE_ENTRIES;
     while let Some((folder_length, entries)) = open.last_mut() {
         let Some(Entry { name, status }) = entries.read()? else {
             open.pop();
             continue;
         };
+        visited += 1;
         url.truncate(*folder_length);
         url.push_str(&name);
         let enter = visit(Found { url: &url, relative: &url[top_length..], status: &status })?;
         if enter && status.kind == EntryKind::Directory {
-            for Entry { name, .. } in entries.next_folders() {
+            // First, or the walk would wait behind the folders that it needs later.
+            ahead.fetch(access, url.clone());
+            let is_large = std::mem::take(&mut visited) >= LARGE_ENTRIES;
+            let wanted = if is_large { AHEAD_IF_LARGE } else { AHEAD_IN_A_FOLDER };
+            for Entry { name, .. } in entries.next_folders().take(wanted) {
                 ahead.fetch(access, [&url[..*folder_length], name].concat());
             }
             open.push((url.len() + 1, Entries::of(ahead.open(access, &url)?)));
