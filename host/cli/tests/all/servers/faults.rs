@@ -168,6 +168,24 @@ impl Scene {
         self.runtime.block_on(reading).or_missing().map_err(|error| error.kind)
     }
 
+    /// Has HDFS take the file from a writer that is gone. A DataNode that was interrupted in
+    /// mid-packet may be unable to, and then only Hadoop's own client reads the file.
+    fn settled(&self, path: &str) -> Option<Vec<u8>> {
+        let (desk, at) = (&self.store.desk, self.root.resolve(path).unwrap());
+        for _ in 0..40 {
+            match self.get(path) {
+                Err(ErrorKind::Busy) => {
+                    mishaps::recover_lease(desk, self.cluster.unwrap(), at.path())
+                }
+                read => return read.unwrap(),
+            }
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        println!("the cluster cannot close {at}");
+        let hadoop = fact(&format!("/{}/command", self.cluster.unwrap()));
+        Some(desk.tool(hadoop, &["fs", "-cat", at.path()]).ok().stdout)
+    }
+
     pub fn hidden(&self, folder: &str) -> Vec<String> {
         let listing = async {
             self.backend.list(&self.root.resolve(folder)?).await?.try_collect::<Vec<_>>().await
@@ -265,16 +283,7 @@ impl Scene {
             desk.howdah(&["stat", &remote]).ok();
         }
 
-        let settled = |path: &str| loop {
-            match self.get(path) {
-                Err(ErrorKind::Busy) => {
-                    let path = self.root.resolve(path).unwrap();
-                    mishaps::recover_lease(desk, self.cluster.unwrap(), path.path());
-                }
-                read => return read.unwrap(),
-            }
-            std::thread::sleep(Duration::from_secs(1));
-        };
+        let settled = |path: &str| self.settled(path);
         let local = |file: &str| std::fs::read(desk.path(&there(file))).ok();
         let is_new = |file: &str, found: &[u8]| match way {
             Way::Zip => desk.put("a.zip", found).howdah(&["unzip", "a.zip"]).stdout == big,
