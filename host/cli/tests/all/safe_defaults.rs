@@ -31,8 +31,8 @@ fn with_an_arrival(first: &str, last: &str, late: &str) -> (Run, Vec<String>) {
         ),
     );
     let mut job = desk.start(&["run", "job.toml"]);
-    // The job cannot end until its output is read.
-    std::io::Read::read_exact(job.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    // The job cannot end until its output is read, and by this byte it is done with two files.
+    std::io::Read::read_exact(job.stdout.as_mut().unwrap(), &mut vec![0; (2 << 20) + 1]).unwrap();
     desk.put(&format!("in/{late}"), "3");
     (Run::of(job, b""), desk.files("in"))
 }
