@@ -143,7 +143,7 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// Not by the `csv` crate, which took half of a listing's time in the sandbox.
+    /// Not by the `csv` crate, which is slower in the sandbox.
     fn add_row(&self, rows: &mut Vec<u8>) {
         add_text(rows, Some(self.path));
         rows.extend(match self.r#type {
