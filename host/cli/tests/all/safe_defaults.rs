@@ -70,6 +70,16 @@ fn on_success_leaves_a_named_file_that_changed_after_it_was_read() {
 }
 
 #[test]
+fn on_success_leaves_an_old_file_that_no_listing_showed() {
+    let desk = Desk::new();
+    desk.put("in/a", "1").put("in/.howdah-replaced-1", "the only copy");
+    let job = "[[steps]]\nuse = 'file-ops.read'\nwith.path = '@/in/*'\n\
+               [[on-success]]\nuse = 'file-ops.delete'\nwith = { path = '@/in', force = true }";
+    desk.run(job, &[], "").fails(1, &["holds a file that arrived"]);
+    assert_eq!(desk.text("in/.howdah-replaced-1"), "the only copy");
+}
+
+#[test]
 fn on_success_removes_no_source_that_was_left_unwritten() {
     let read = "use = 'file-ops.read'\nwith.path = '@/in/a'\n[[steps]]";
     let ignore = "with = { file = '@/out/a', file-action = 'ignore' }";

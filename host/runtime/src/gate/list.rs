@@ -110,8 +110,12 @@ impl Folder {
             && let Some(entry) = self.entries.try_next().await?
         {
             Location::check_name(&entry.name)?;
+            // Unnoted, so that `on-success` does not take it for copied.
+            if Swaps::is_aside(&entry.name) {
+                continue;
+            }
             let is_hidden = looks_at_each && self.note_or_hide(&entry).await?;
-            if !is_hidden && !is_staged(&entry.name) && !Swaps::is_aside(&entry.name) {
+            if !is_hidden && !is_staged(&entry.name) {
                 page.push(entry);
             }
         }
