@@ -1,9 +1,8 @@
 //! The host's own folders on the local disk.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use howdah_storage::local::notes::make_private_folder;
 use howdah_storage::{Error, Result};
 use sha2::{Digest, Sha256};
 
@@ -25,14 +24,10 @@ impl StateDir {
     pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         let fix = "Set state-dir in the configuration to a folder that this user can write.";
         let folder = self.path(name).ok_or_else(|| Error::not_found("a home folder").fix(fix))?;
-        make_private_folder(&folder).map_err(|error| error.fix(fix))?;
+        make_private_folder(&folder)
+            .map_err(|error| Error::io(&error, folder.display()).fix(fix))?;
         Ok(folder)
     }
-}
-
-pub(crate) fn make_private_folder(folder: &Path) -> Result<()> {
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    made.map_err(|error| Error::io(&error, folder.display()))
 }
 
 /// A file name that stands for `parts`, whatever text they hold.

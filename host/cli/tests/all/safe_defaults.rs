@@ -70,6 +70,15 @@ fn on_success_leaves_a_named_file_that_changed_after_it_was_read() {
 }
 
 #[test]
+fn a_copy_tells_of_an_old_file_that_it_leaves_out() {
+    let desk = Desk::new();
+    desk.put("in/a", "1").put("in/sub/.howdah-replaced-1", "the only copy");
+    for copy in [&["cp", "-r", "in", "copied"][..], &["distcp", "in", "synced"]] {
+        assert!(desk.howdah(copy).ok().stderr.contains("in/sub/.howdah-replaced-1 is left out"));
+    }
+}
+
+#[test]
 fn on_success_leaves_an_old_file_that_no_listing_showed() {
     let desk = Desk::new();
     desk.put("in/a", "1").put("in/.howdah-replaced-1", "the only copy");

@@ -5,8 +5,7 @@
 //! never has to guess by age, nor list a folder in the normal course of things.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
 use howdah_storage::local::blocking;
+use howdah_storage::local::notes::Note;
 use howdah_storage::staging::{StagedNames, token_of};
 use howdah_storage::{Backend, Endpoint, Error, Location, OrMissing, Result};
 use parking_lot::Mutex;
@@ -31,7 +31,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 pub(crate) struct Ledger {
     names: StagedNames,
     noted: tokio::sync::Mutex<HashSet<Location>>,
-    file: Arc<Mutex<Option<(PathBuf, File)>>>,
+    file: Arc<Mutex<Option<Note>>>,
     is_kept: AtomicBool,
     /// Folders where something may be left, for the job itself to clear at its end.
     doubted: Mutex<HashMap<Location, Arc<dyn Backend>>>,
@@ -94,32 +94,27 @@ impl Ledger {
         blocking(move || {
             let failed = |error| Error::io(&error, "the ledger");
             let mut file = file.lock();
-            let (_, file) = match &mut *file {
-                Some(file) => file,
-                unopened => {
-                    let path = ledgers_of(&job)?.join(job.ledger.token());
-                    let file = File::create_new(&path).map_err(failed)?;
-                    file.lock().map_err(failed)?;
-                    unopened.insert((path, file))
-                }
+            let note = match &mut *file {
+                Some(note) => note,
+                unopened => unopened
+                    .insert(Note::create(&ledgers_of(&job)?, job.ledger.token()).map_err(failed)?),
             };
-            file.write_all(line(&folder).as_bytes()).map_err(failed)
+            note.file.write_all(line(&folder).as_bytes()).map_err(failed)
         })
         .await
     }
 
     /// Ends the ledger, once nothing of the job is running. One that is only dropped gets swept.
     pub fn close(&self) {
-        if let Some((path, _lock)) = self.file.lock().take().filter(|_| !self.is_kept.load(Relaxed))
-        {
-            // One that stays only causes a sweep that finds nothing.
-            let _ = std::fs::remove_file(path);
+        if let Some(note) = self.file.lock().take().filter(|_| !self.is_kept.load(Relaxed)) {
+            note.remove();
         }
     }
 }
 
 fn ledgers_of(job: &JobContext) -> Result<PathBuf> {
-    job.host.0.state.folder(Path::new("staged").join(name_for(&[&job.account.key()])))
+    let name = Path::new("staged").join(name_for(&[&job.account.key()]));
+    job.host.0.state.path(name).ok_or_else(|| Error::not_found("a home folder"))
 }
 
 fn line(folder: &Location) -> String {
@@ -149,16 +144,10 @@ impl Sweeper {
     }
 }
 
-struct Abandoned {
-    path: PathBuf,
-    file: File,
-    folders: Vec<Location>,
-}
-
 /// Clears the abandoned folders that are on the server of `target`, with its backend.
 async fn sweep(job: Arc<JobContext>, target: &Admitted) -> Result<()> {
-    for Abandoned { path, mut file, folders } in
-        blocking(move || abandoned(&ledgers_of(&job)?)).await?
+    for (Note { path, mut file }, folders) in
+        blocking(move || Ok(abandoned(&ledgers_of(&job)?))).await?
     {
         let token = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut left = String::new();
@@ -181,22 +170,11 @@ async fn sweep(job: Arc<JobContext>, target: &Admitted) -> Result<()> {
     Ok(())
 }
 
-fn abandoned(folder: &Path) -> Result<Vec<Abandoned>> {
-    let take = |path: PathBuf| {
-        let (mut file, mut text) =
-            (File::options().read(true).write(true).open(&path).ok()?, String::new());
-        file.try_lock().ok()?;
-        // An empty one is being made, and not yet locked.
-        file.read_to_string(&mut text).ok().filter(|length| *length > 0)?;
-        let urls = text.lines().filter_map(|line| serde_json::from_str::<String>(line).ok());
-        Some(Abandoned {
-            path,
-            file,
-            folders: urls.filter_map(|url| Location::parse(&url).ok()).collect(),
-        })
-    };
-    let entries = folder.read_dir().map_err(|error| Error::io(&error, folder.display()))?;
-    Ok(entries.flatten().filter_map(|entry| take(entry.path())).collect())
+/// The ledgers that nobody holds, and the folders that each names.
+fn abandoned(ledgers: &Path) -> Vec<(Note, Vec<Location>)> {
+    let folder = |line: &str| Location::parse(&serde_json::from_str::<String>(line).ok()?).ok();
+    let read = |(text, note): (String, _)| Some((note?, text.lines().filter_map(folder).collect()));
+    Note::read_all(ledgers).filter_map(read).collect()
 }
 
 async fn clear(backend: &dyn Backend, folder: &Location, token: &str) -> Result<()> {

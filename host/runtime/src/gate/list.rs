@@ -112,6 +112,7 @@ impl Folder {
             Location::check_name(&entry.name)?;
             // Unnoted, so that `on-success` does not take it for copied.
             if Swaps::is_aside(&entry.name) {
+                self.report_old_file(&entry.name)?;
                 continue;
             }
             let is_hidden = looks_at_each && self.note_or_hide(&entry).await?;
@@ -120,6 +121,17 @@ impl Folder {
             }
         }
         Ok(page)
+    }
+
+    /// With its note lost, it may be the only copy of a file.
+    fn report_old_file(&self, name: &str) -> Result<()> {
+        let (at, job) = (self.admitted.target.at.child(name)?, self.gate.job());
+        job.count("old-files-passed-over".into(), 1);
+        tracing::warn!(
+            "{at} is left out: it is the old content of a file that is being replaced, or whose \
+             replace was cut short. If that file is missing, rename this one"
+        );
+        Ok(())
     }
 
     /// Answers whether the entry is hidden.

@@ -10,7 +10,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::description::Unparsed;
-use crate::state::make_private_folder;
+use howdah_storage::local::notes::make_private_folder;
 
 const CODE: &str = "cwasm";
 const DESCRIPTION: &str = "description";

@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod ext4;
 mod lane;
+pub mod notes;
 mod paths;
 mod status;
 mod write;

@@ -9,8 +9,8 @@ mod note;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use self::note::Note;
 use crate::local::blocking;
+use crate::local::notes::Note;
 use crate::staging::publish_by_rename;
 use crate::{
     Backend, Condition, Error, ErrorKind, IDLE_TIMEOUT, Location, OrMissing, Result, Status,
@@ -59,13 +59,16 @@ impl Swaps {
     /// Settles the swaps that were cut short, and waits for those now under way at or beneath `at`.
     /// Call it before each use of `at`, or a file could be taken for one that never was.
     pub async fn settle(&self, backend: &dyn Backend, at: &Location) -> Result<()> {
-        let Some(folder) = self.notes.as_ref().filter(|folder| folder.exists()) else {
+        // Nearly always there is none, and to see that costs less than a hop to another thread.
+        let has_notes =
+            |folder: &&PathBuf| folder.read_dir().is_ok_and(|mut all| all.next().is_some());
+        let Some(folder) = self.notes.as_ref().filter(has_notes) else {
             return Ok(());
         };
         let (started, mut awaited) = (tokio::time::Instant::now(), None::<Vec<Location>>);
         while started.elapsed() < IDLE_TIMEOUT {
             let (folder, root, mut under_way) = (folder.clone(), at.root(), Vec::new());
-            for (swap, abandoned) in blocking(move || Ok(Note::read_all(&folder, &root))).await? {
+            for (swap, abandoned) in blocking(move || Ok(note::read_all(&folder, &root))).await? {
                 let may_hide = swap.ending != Ending::Landed && at.contains(&swap.to);
                 // One that cannot be settled must not stop the whole store.
                 let is_near = swap.to.names().count() <= at.names().count() + 1;
@@ -99,12 +102,12 @@ impl Swaps {
         let (from, new) = (from.clone(), (new.length, new.modified));
         let mut swap = Swap { from, to: to.clone(), aside, new, ending: Ending::Unknown };
         let mut note = match &self.notes {
-            Some(folder) => Note::write(folder.clone(), &swap).await,
+            Some(folder) => note::write(folder.clone(), &swap).await,
             None => None,
         };
         let renamed = swap.rename_both(backend).await;
         swap.ending = if renamed.is_ok() { Ending::Landed } else { Ending::Failed };
-        note.iter_mut().for_each(|note| note.end(swap.ending));
+        note.iter_mut().for_each(|note| note::end(note, swap.ending));
         match swap.settle(backend, note).await {
             Ok(Found::NewFile) => Ok(()),
             Ok(_) => renamed,
@@ -141,7 +144,9 @@ impl Swap {
         }?;
         // The rename of a process that was killed may still be on its way.
         let may_yet_move = found == Found::Untouched && self.ending == Ending::Unknown;
-        if let Some(note) = note.filter(|note| !may_yet_move || note.is_older_than(IDLE_TIMEOUT)) {
+        if let Some(note) =
+            note.filter(|note| !may_yet_move || note::is_older_than(note, IDLE_TIMEOUT))
+        {
             note.remove();
         }
         Ok(found)

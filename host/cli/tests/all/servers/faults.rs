@@ -172,18 +172,33 @@ impl Scene {
     /// mid-packet may be unable to, and then only Hadoop's own client reads the file.
     fn settled(&self, path: &str) -> Option<Vec<u8>> {
         let (desk, at) = (&self.store.desk, self.root.resolve(path).unwrap());
+        let mut failed_before = None;
         for _ in 0..40 {
             match self.get(path) {
                 Err(ErrorKind::Busy) => {
+                    failed_before.get_or_insert_with(|| self.failed_recoveries());
                     mishaps::recover_lease(desk, self.cluster.unwrap(), at.path())
                 }
                 read => return read.unwrap(),
             }
             std::thread::sleep(Duration::from_secs(1));
         }
-        println!("the cluster cannot close {at}");
+        assert!(Some(self.failed_recoveries()) > failed_before, "{at} stays busy for no cause");
         let hadoop = fact(&format!("/{}/command", self.cluster.unwrap()));
         Some(desk.tool(hadoop, &["fs", "-cat", at.path()]).ok().stdout)
+    }
+
+    /// How often the cluster's DataNodes have logged that they cannot recover a block.
+    fn failed_recoveries(&self) -> usize {
+        let hadoop = std::path::Path::new(fact(&format!("/{}/command", self.cluster.unwrap())));
+        let files = hadoop.parent().unwrap().read_dir().unwrap().map(Result::unwrap);
+        let logs = files.filter(|file| {
+            file.file_name()
+                .to_str()
+                .is_some_and(|n| n.starts_with("datanode") && n.contains(".log"))
+        });
+        let texts = logs.map(|log| std::fs::read_to_string(log.path()).unwrap());
+        texts.map(|text| text.matches("Block length mismatch").count()).sum()
     }
 
     pub fn hidden(&self, folder: &str) -> Vec<String> {

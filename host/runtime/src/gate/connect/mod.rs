@@ -195,6 +195,12 @@ impl Connections {
 /// Clients share their notes if they see the same files, whichever configuration made them.
 fn swaps_of(state: &StateDir, account: &Account, Target { at, route }: &Target) -> Swaps {
     let config = route.store.as_ref().map(|store| &store.config);
+    let may_swap = match at.endpoint().scheme().family() {
+        Scheme::Hdfs => config.is_some_and(|config| config.webhdfs.is_some()),
+        Scheme::WebHdfs | Scheme::SWebHdfs | Scheme::Adl => true,
+        Scheme::Sftp | Scheme::Ftp | Scheme::Ftps | Scheme::Smb => true,
+        _ => false,
+    };
     let server = at.endpoint().key();
     let parts = [
         account.tenant.as_deref(),
@@ -206,7 +212,7 @@ fn swaps_of(state: &StateDir, account: &Account, Target { at, route }: &Target) 
         Some(&server),
     ];
     let folder = Path::new("swaps").join(name_for(&parts.map(Option::unwrap_or_default)));
-    state.path(folder).map(Swaps::noted_in).unwrap_or_default()
+    state.path(folder).filter(|_| may_swap).map(Swaps::noted_in).unwrap_or_default()
 }
 
 /// All that a new client is made from.
