@@ -221,8 +221,8 @@ impl Handle {
             None => open.queue.insert(Queue::open(self.queue_path()?).await?).clone(),
         };
         let awaiting = open.submitted.clone();
-        // In a task of its own, which keeps the lock, because a caller that gives up must neither
-        // split those two nor let a later write overtake this one.
+        // Shielded, and with the lock, because a caller that gives up must neither split
+        // those two nor let a later write overtake this one.
         let enqueue = async move {
             let _in_order = guard;
             if let Some(key) = &key

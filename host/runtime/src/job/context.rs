@@ -1,10 +1,12 @@
 //! What the steps of one job share.
 
 use std::collections::{BTreeMap, HashSet};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures::FutureExt;
 use howdah_storage::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
@@ -13,6 +15,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::shielded::Shielded;
 use super::{Budget, ErrorView, Meter, Progress};
 use crate::Host;
 use crate::account::Account;
@@ -140,10 +143,9 @@ impl JobContext {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let outcome = self.cleanup.spawn_on(work, &self.runtime).await;
-        outcome.map_err(|panic| {
-            Error::new(ErrorKind::Other, format!("a storage call failed: {panic}"))
-        })?
+        let work = self.cleanup.track_future(AssertUnwindSafe(work).catch_unwind());
+        let outcome = Shielded { work: Some(work.boxed()), runtime: &self.runtime }.await;
+        outcome.map_err(|_| Error::new(ErrorKind::Other, "a storage call panicked"))?
     }
 
     /// As [`Self::shield`], for work that would leave a file half changed if it were given up.

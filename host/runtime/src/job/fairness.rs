@@ -5,13 +5,14 @@
 //! else. There, tenants take turns, however many instances each has.
 
 use std::cell::Cell;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Notify, Semaphore, oneshot};
 
 use super::CORES;
@@ -19,6 +20,8 @@ use super::CORES;
 /// A job that has computed for longer than this makes its tenant heavy, for the time below.
 const LIGHT_JOB: Duration = Duration::from_millis(20);
 const HEAVY_FOR: Duration = Duration::from_secs(1);
+/// A turn of less than this is not worth a system call.
+const SHORT: Duration = Duration::from_micros(200);
 #[cfg(target_os = "linux")]
 const LOW_PRIORITY: i32 = 15;
 
@@ -49,24 +52,23 @@ impl Share {
         }
     }
 
-    fn pool(&self) -> Option<&'static ThreadPool> {
-        static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
+    fn pool(&self) -> Option<&'static Runtime> {
+        static POOL: OnceLock<Option<Runtime>> = OnceLock::new();
         self.heavy_until.lock().filter(|until| Instant::now() < *until)?;
         POOL.get_or_init(start_pool).as_ref()
     }
 }
 
-fn start_pool() -> Option<ThreadPool> {
-    let builder = ThreadPoolBuilder::new()
-        .num_threads(*CORES as usize)
-        .thread_name(|_| "howdah-heavy".into());
+fn start_pool() -> Option<Runtime> {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(*CORES as usize).thread_name("howdah-heavy");
     // Elsewhere a priority is the whole process's.
     #[cfg(target_os = "linux")]
-    let builder = builder.start_handler(|_| {
+    builder.on_thread_start(|| {
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), LOW_PRIORITY);
     });
-    let built = builder.panic_handler(drop).build();
-    built.inspect_err(|error| tracing::warn!("tenants will not share the CPU fairly: {error}")).ok()
+    let warn = |error: &_| tracing::warn!("tenants will not share the CPU fairly: {error}");
+    builder.build().inspect_err(warn).ok()
 }
 
 #[derive(Default)]
@@ -85,7 +87,6 @@ pub(crate) async fn fairly<T: Send + 'static>(
 ) -> T {
     let mut work = Box::pin(work);
     let Some(share) = share else { return work.await };
-    let woken = Arc::new(Woken::default());
     loop {
         let while_light = std::future::poll_fn(|context| match share.pool() {
             Some(pool) => Poll::Ready(Err(pool)),
@@ -95,30 +96,59 @@ pub(crate) async fn fairly<T: Send + 'static>(
             Ok(output) => return output,
             Err(pool) => pool,
         };
+        let (share, (mut sender, stayed)) = (share.clone(), oneshot::channel());
+        pool.spawn(as_part_of(Handle::current(), async move {
+            tokio::select! {
+                biased;
+                () = sender.closed() => {}
+                outcome = while_heavy(&share, work) => drop(sender.send(outcome)),
+            }
+        }));
+        match stayed.await.expect("only a panic in the job loses it") {
+            Ok(output) => return output,
+            Err(unfinished) => work = unfinished,
+        }
+    }
+}
+
+/// Runs `work` so that its tasks, timers and sockets are those of `runtime`.
+async fn as_part_of(runtime: Handle, work: impl Future<Output = ()>) {
+    let mut work = pin!(work);
+    let poll = |context: &mut Context| {
+        let _entered = runtime.enter();
+        work.as_mut().poll(context)
+    };
+    std::future::poll_fn(poll).await;
+}
+
+/// Gives `work` back if its tenant turns light before it ends.
+async fn while_heavy<F: Future>(
+    share: &Share,
+    mut work: Pin<Box<F>>,
+) -> Result<F::Output, Pin<Box<F>>> {
+    let woken = Arc::new(Woken::default());
+    let waker = Waker::from(woken.clone());
+    while share.pool().is_some() {
         let turn = share.turns.acquire().await;
-        let (sender, polled) = oneshot::channel();
-        let (runtime, waker) = (tokio::runtime::Handle::current(), Waker::from(woken.clone()));
-        pool.spawn_fifo(move || {
-            let _in_runtime = runtime.enter();
-            HAS_HEAVY_TURNS.store(true, Relaxed);
-            let progress = work.as_mut().poll(&mut Context::from_waker(&waker));
-            drop(sender.send((work, progress)));
-            std::thread::yield_now();
-        });
-        let (returned, progress) = polled.await.expect("only a panic in the job loses it");
+        // Holding the turn while it queues keeps the tenant's other instances out of the queue.
+        tokio::task::yield_now().await;
+        HAS_HEAVY_TURNS.store(true, Relaxed);
+        let started = Instant::now();
+        if let Poll::Ready(output) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Ok(output);
+        }
         drop(turn);
-        match progress {
-            Poll::Ready(output) => return output,
-            Poll::Pending => work = returned,
+        if started.elapsed() > SHORT {
+            std::thread::yield_now();
         }
         woken.0.notified().await;
     }
+    Err(work)
 }
 
 /// Runs `work`, and answers how long it computed. The clock will do for a short while. Over a long
 /// one the thread may have been stopped, so its own time is asked for, which takes a system call.
 pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    const SHORT: Duration = Duration::from_micros(200);
     thread_local! {
         static READING: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
     }

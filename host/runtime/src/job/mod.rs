@@ -11,6 +11,7 @@ mod meter;
 mod output;
 mod progress;
 mod running;
+mod shielded;
 mod step;
 mod workers;
 
