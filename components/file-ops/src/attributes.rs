@@ -6,20 +6,12 @@ use howdah_sdk::permissions::Permissions;
 use howdah_sdk::storage::{self, Attributes, EntryKind, NewMode, Status};
 use howdah_sdk::{Error, Result, Verb};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::chores::{Chore, Chores};
 use crate::operation;
 use crate::paths::{OneOrMany, Paths, probes_its_paths};
-
-const UNCHANGED: Attributes = Attributes {
-    mode: None,
-    owner: None,
-    group: None,
-    modified: None,
-    accessed: None,
-    replication: None,
-};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct MkdirSettings {
@@ -43,12 +35,31 @@ impl MkdirSettings {
 operation!(Mkdir(MkdirSettings), "mkdir", "Makes folders", [Create], mkdir);
 
 fn mkdir(_: &Message, settings: &MkdirSettings) -> Result<()> {
-    let mode = NewMode::choose(settings.permissions.as_ref().map(Permissions::for_folder), None);
-    settings.path.as_slice().iter().try_for_each(|path| {
-        let url = settings.access.resolve(path)?;
-        storage::make_directory(&settings.access.place(&url), mode)?;
-        messages::emit(&json!({"path": url}), None)
-    })
+    let MkdirSettings { path, permissions, access } = settings;
+    let mode = permissions.as_ref().map(Permissions::for_folder);
+    MakeFolder { access: access.clone(), mode }.spread(
+        |chores| path.as_slice().iter().try_for_each(|path| chores.add(access.resolve(path)?, ())),
+        |url, (), made| made.and_then(|()| messages::emit(&json!({"path": url}), None)),
+    )
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct MakeFolder {
+    access: Access,
+    mode: Option<u16>,
+}
+
+impl Chore for MakeFolder {
+    type Item = ();
+    type Outcome = ();
+
+    fn run(&self, url: &str, (): &()) -> Result<()> {
+        storage::make_directory(&self.access.place(url), NewMode::choose(self.mode, None))
+    }
+
+    fn has_changed((): &()) -> bool {
+        true
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,11 +97,9 @@ operation!(
 );
 
 fn set_permissions(message: &Message, settings: &PermissionSettings) -> Result<()> {
-    change(message, &settings.paths, settings.recursive, |status| {
-        let is_folder = status.kind == EntryKind::Directory;
-        let old = status.mode.unwrap_or(if is_folder { 0o755 } else { 0o644 });
-        Attributes { mode: Some(settings.permissions.applied_to(old, is_folder)), ..UNCHANGED }
-    })
+    let PermissionSettings { paths, permissions, recursive } = settings;
+    let (access, permissions) = (paths.access().clone(), Some(permissions.clone()));
+    Change { access, permissions, owner: None, group: None }.apply(message, paths, *recursive)
 }
 
 operation!(Chown(OwnerSettings), "chown", "Changes owners and groups", [Chown, List], chown);
@@ -100,40 +109,109 @@ fn chown(message: &Message, settings: &OwnerSettings) -> Result<()> {
     if owner.is_none() && group.is_none() {
         return Err(Error::invalid("there is nothing to change", "Set `owner`, `group` or both."));
     }
-    change(message, paths, *recursive, |_| Attributes {
-        owner: owner.clone(),
-        group: group.clone(),
-        ..UNCHANGED
-    })
+    let (access, owner, group) = (paths.access().clone(), owner.clone(), group.clone());
+    Change { access, permissions: None, owner, group }.apply(message, paths, *recursive)
 }
 
-fn change(
-    message: &Message,
-    paths: &Paths,
-    is_recursive: bool,
-    wanted: impl Fn(&Status) -> Attributes,
-) -> Result<()> {
-    let access = paths.access();
-    paths.for_each(message, |top| {
-        let (mut changed, mut last) = (0u64, Vec::new());
-        let mut visit = |url: &str, status: &Status| {
-            let attributes = wanted(status);
-            // A folder that its owner could no longer search is changed after all within it.
-            let shuts_out = attributes.mode.is_some_and(|mode| mode & 0o500 != 0o500);
-            match status.kind {
-                EntryKind::Other => return Ok(false),
-                EntryKind::Directory if shuts_out => last.push((url.to_owned(), attributes)),
-                _ => storage::set_attributes(&access.place(url), &attributes)?,
-            }
-            changed += 1;
-            Ok(is_recursive && status.kind == EntryKind::Directory)
-        };
-        if visit(top, &storage::get_status(&access.place(top))?)? {
-            files::walk(access, top, &mut |found| visit(found.url, found.status))?;
+/// Changing an entry's mode or owners.
+#[derive(Deserialize, Serialize)]
+pub struct Change {
+    access: Access,
+    permissions: Option<Permissions>,
+    owner: Option<String>,
+    group: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub enum Changed {
+    Entries(u64),
+    /// Nothing yet, since the folder is to be changed with all within it.
+    Tree(Status),
+}
+
+impl Chore for Change {
+    /// Whether what is in a folder changes too, and the status if a listing has told that.
+    type Item = (bool, Option<Status>);
+    type Outcome = Changed;
+
+    fn run(&self, url: &str, (is_recursive, known): &Self::Item) -> Result<Changed> {
+        let status =
+            known.clone().map_or_else(|| storage::get_status(&self.access.place(url)), Ok)?;
+        match status.kind {
+            EntryKind::Other => Ok(Changed::Entries(0)),
+            EntryKind::Directory if *is_recursive => Ok(Changed::Tree(status)),
+            _ => self.set(url, &status).map(|()| Changed::Entries(1)),
         }
-        last.iter().rev().try_for_each(|(url, attributes)| {
-            storage::set_attributes(&access.place(url), attributes)
-        })?;
-        messages::emit(&json!({"path": top, "changed": changed}), None)
-    })
+    }
+
+    fn has_changed(changed: &Changed) -> bool {
+        matches!(changed, Changed::Entries(_))
+    }
+}
+
+impl Change {
+    fn apply(&self, message: &Message, paths: &Paths, is_recursive: bool) -> Result<()> {
+        paths.spread(
+            message,
+            self,
+            |chores, url, status| chores.add(url, (is_recursive, status)),
+            |url, changed| {
+                let changed = match changed {
+                    Changed::Entries(count) => count,
+                    Changed::Tree(status) => self.apply_to_tree(url, &status)?,
+                };
+                messages::emit(&json!({"path": url, "changed": changed}), None)
+            },
+        )
+    }
+
+    fn apply_to_tree(&self, top: &str, status: &Status) -> Result<u64> {
+        let (mut changed, mut last) = (0, Vec::new());
+        let walk = |chores: &mut Chores<Self>| {
+            let mut visit = |url: &str, status: &Status| {
+                match status.kind {
+                    EntryKind::Other => return Ok(false),
+                    // A folder that its owner could no longer search is changed after all within it.
+                    EntryKind::Directory if shuts_out(self.mode_for(status)) => {
+                        last.push((url.to_owned(), status.clone()));
+                    }
+                    EntryKind::Directory if url == top || shuts_out(status.mode) => {
+                        self.set(url, status)?;
+                    }
+                    _ => chores.add_in_any_order(url.into(), (false, Some(status.clone())))?,
+                }
+                changed += 1;
+                Ok(true)
+            };
+            visit(top, status)?;
+            files::walk(&self.access, top, &mut |found| visit(found.url, found.status))?;
+            last.drain(..)
+                .rev()
+                .try_for_each(|(url, status)| chores.add(url, (false, Some(status))))
+        };
+        self.spread(walk, |_, _, changed| changed.map(drop))?;
+        Ok(changed)
+    }
+
+    fn mode_for(&self, status: &Status) -> Option<u16> {
+        let is_folder = status.kind == EntryKind::Directory;
+        let old = status.mode.unwrap_or(if is_folder { 0o755 } else { 0o644 });
+        self.permissions.as_ref().map(|permissions| permissions.applied_to(old, is_folder))
+    }
+
+    fn set(&self, url: &str, status: &Status) -> Result<()> {
+        let attributes = Attributes {
+            mode: self.mode_for(status),
+            owner: self.owner.clone(),
+            group: self.group.clone(),
+            modified: None,
+            accessed: None,
+            replication: None,
+        };
+        storage::set_attributes(&self.access.place(url), &attributes)
+    }
+}
+
+fn shuts_out(mode: Option<u16>) -> bool {
+    mode.is_some_and(|mode| mode & 0o500 != 0o500)
 }

@@ -4,15 +4,18 @@ use std::io::Read;
 
 use crc::{CRC_32_ISCSI, Crc, Table};
 use howdah_sdk::Result;
+use howdah_sdk::files::Access;
 use howdah_sdk::io::{CHUNK, Reader, fill};
 use howdah_sdk::messages::{self, Message};
 use howdah_sdk::storage::{self, File};
 use md5::{Digest, Md5};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::chores::Chore;
 use crate::paths::{Paths, probes_its_paths};
+use crate::transfer::HEAVY_BYTES;
 
 const BYTES_PER_CRC: usize = 512;
 /// For stores that have no blocks: Hadoop's default.
@@ -51,20 +54,62 @@ crate::operation!(
 );
 
 fn checksum(message: &Message, settings: &Settings) -> Result<()> {
-    settings.paths.for_each(message, |url| {
-        let at = settings.paths.access().place(url);
-        let given = if settings.algorithm == Algorithm::Md5Md5Crc { storage::get_checksum(&at)? } else { None };
-        let is_computed = given.is_none();
-        let (algorithm, bytes) = match given {
-            Some(checksum) => (checksum.algorithm, checksum.bytes),
-            None => {
-                let file = File::open(&at)?;
-                let block_size = file.get_status().block_size.filter(|size| *size > 0).unwrap_or(BLOCK_SIZE);
-                compute(settings.algorithm, &mut Reader::new(&file.read(0, file.length())), file.length(), block_size)?
-            }
-        };
-        let document = json!({"path": url, "algorithm": algorithm, "bytes": hex::encode(&bytes), "length": bytes.len(), "computed": is_computed});
-        messages::emit(&document, None)
+    let summing =
+        Summing { access: settings.paths.access().clone(), algorithm: settings.algorithm };
+    settings.paths.spread(
+        message,
+        &summing,
+        |chores, url, _| chores.add(url, ()),
+        |url, summed| {
+            let read = || summing.read(url, &File::open(&summing.access.place(url))?);
+            messages::emit(&summed.map_or_else(read, Ok)?, None)
+        },
+    )
+}
+
+/// Getting a checksum, unless a large file must be read: many at once would need too much memory.
+#[derive(Deserialize, Serialize)]
+pub struct Summing {
+    access: Access,
+    algorithm: Algorithm,
+}
+
+impl Chore for Summing {
+    type Item = ();
+    type Outcome = Option<Value>;
+
+    fn run(&self, url: &str, (): &()) -> Result<Option<Value>> {
+        let at = self.access.place(url);
+        if self.algorithm == Algorithm::Md5Md5Crc
+            && let Some(given) = storage::get_checksum(&at)?
+        {
+            return Ok(Some(document(url, (given.algorithm, given.bytes), false)));
+        }
+        let file = File::open(&at)?;
+        (file.length() < HEAVY_BYTES).then(|| self.read(url, &file)).transpose()
+    }
+}
+
+impl Summing {
+    fn read(&self, url: &str, file: &File) -> Result<Value> {
+        let block_size =
+            file.get_status().block_size.filter(|size| *size > 0).unwrap_or(BLOCK_SIZE);
+        let (length, bytes) = (file.length(), file.read(0, u64::MAX));
+        Ok(document(
+            url,
+            compute(self.algorithm, &mut Reader::new(&bytes), length, block_size)?,
+            true,
+        ))
+    }
+}
+
+fn document(url: &str, (algorithm, bytes): (String, Vec<u8>), is_computed: bool) -> Value {
+    json!({
+        "path": url,
+        "algorithm": algorithm,
+        "bytes": hex::encode(&bytes),
+        "length": bytes.len(),
+        "computed": is_computed,
     })
 }
 

@@ -8,6 +8,7 @@ use howdah_sdk::{Error, ErrorKind, Result, Verb};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::chores::AT_ONCE;
 use crate::dates::Dates;
 use crate::paths::{Lookup, OneOrMany};
 use crate::transfer::{Layout, OnExisting, Preserve, Report, Rules, Transfer};
@@ -55,7 +56,7 @@ crate::operation!(
 fn copy(message: &Message, settings: &Settings) -> Result<()> {
     let (access, sources) = (
         &settings.lookup.access,
-        settings.lookup.sources(&settings.sources, message.is_computed("sources"))?,
+        settings.lookup.sources(&settings.sources, message.is_computed("sources"), AT_ONCE)?,
     );
     let (destination, layout) = shell_layout(access, &settings.destination, sources.len())?;
     let rules = Rules {

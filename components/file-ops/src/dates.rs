@@ -32,7 +32,7 @@ pub struct Dates {
 }
 
 /// The dates as instants.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Period {
     since: Option<i64>,
     before: Option<i64>,

@@ -1,13 +1,14 @@
 //! `delete`.
 
-use howdah_sdk::files::{self, Entries};
+use howdah_sdk::files::{self, Access, Entries};
 use howdah_sdk::messages::{self, Message};
-use howdah_sdk::storage::{self, EntryKind};
+use howdah_sdk::storage::{self, EntryKind, Status};
 use howdah_sdk::{Error, ErrorKind, Result, Verb, job};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::chores::{Chore, Chores};
 use crate::dates::{Dates, Period};
 use crate::paths::{Paths, probes_its_paths};
 
@@ -40,62 +41,125 @@ crate::operation!(
 );
 
 fn delete(message: &Message, settings: &Settings) -> Result<()> {
-    let period = settings.dates.period()?;
-    settings.paths.for_each(message, |url| {
-        let outcome = if period.is_all() {
-            settings.remove(url, settings.force)
-        } else {
-            settings.remove_by_date(url, period)
-        };
-        match outcome {
-            Err(error)
-                if error.kind == ErrorKind::NotFound
-                    && settings.paths.lookup.wildcards.allow_empty =>
-            {
-                Ok(())
-            }
-            outcome => outcome,
-        }
-    })
+    let removal = Removal {
+        access: settings.paths.access().clone(),
+        period: settings.dates.period()?,
+        force: settings.force,
+        skip_trash: settings.skip_trash,
+        dry_run: settings.dry_run,
+    };
+    let may_be_gone = settings.paths.lookup.wildcards.allow_empty;
+    settings.paths.spread(
+        message,
+        &removal,
+        |chores, url, status| match status {
+            Some(status) if removal.passes_over(&url, &status) => Ok(()),
+            _ => chores.add(url, may_be_gone),
+        },
+        |url, removed| match removed {
+            Removed::DatedFolder => removal.remove_within(url),
+            removed => tell(url, removed),
+        },
+    )
 }
 
-impl Settings {
-    fn remove(&self, url: &str, is_recursive: bool) -> Result<()> {
-        let access = self.paths.access();
-        if !self.dry_run {
-            let trash = storage::delete(&access.place(url), is_recursive, !self.skip_trash)?;
-            return messages::emit(
-                &json!({"path": url, "result": if trash.is_some() { "trashed" } else { "deleted" }, "trash": trash}),
-                None,
-            );
+/// Removing an entry. One with dates is looked at just before, as it may have changed since a
+/// listing showed it.
+#[derive(Deserialize, Serialize)]
+pub struct Removal {
+    access: Access,
+    period: Period,
+    force: bool,
+    skip_trash: bool,
+    dry_run: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+pub enum Removed {
+    Deleted,
+    Trashed(String),
+    WouldDelete,
+    Nothing,
+    /// A folder's own date says nothing of what is in it, so it stays and is searched.
+    DatedFolder,
+}
+
+impl Chore for Removal {
+    /// Whether the entry may be missing.
+    type Item = bool;
+    type Outcome = Removed;
+
+    fn run(&self, url: &str, may_be_gone: &bool) -> Result<Removed> {
+        match self.remove_if_selected(url) {
+            Err(error) if error.kind == ErrorKind::NotFound && *may_be_gone => Ok(Removed::Nothing),
+            removed => removed,
         }
-        storage::probe(&access.place(url), Verb::Delete, false)?;
-        let is_folder = storage::get_status(&access.place(url))?.kind == EntryKind::Directory;
-        if is_folder && !is_recursive && Entries::open(access, url)?.read()?.is_some() {
+    }
+
+    fn has_changed(removed: &Removed) -> bool {
+        matches!(removed, Removed::Deleted | Removed::Trashed(_))
+    }
+}
+
+impl Removal {
+    /// Whether a listing's word is enough to leave an entry alone.
+    fn passes_over(&self, url: &str, status: &Status) -> bool {
+        status.kind == EntryKind::File && matches!(self.period.includes(url, status), Ok(false))
+    }
+
+    fn remove_if_selected(&self, url: &str) -> Result<Removed> {
+        if self.period.is_all() {
+            return self.remove(url, self.force);
+        }
+        let status = storage::get_status(&self.access.place(url))?;
+        match status.kind {
+            EntryKind::Directory => Ok(Removed::DatedFolder),
+            EntryKind::File if self.period.includes(url, &status)? => self.remove(url, false),
+            _ => Ok(Removed::Nothing),
+        }
+    }
+
+    fn remove(&self, url: &str, is_recursive: bool) -> Result<Removed> {
+        let at = self.access.place(url);
+        if !self.dry_run {
+            let trash = storage::delete(&at, is_recursive, !self.skip_trash)?;
+            return Ok(trash.map_or(Removed::Deleted, Removed::Trashed));
+        }
+        storage::probe(&at, Verb::Delete, false)?;
+        let is_folder = storage::get_status(&at)?.kind == EntryKind::Directory;
+        if is_folder && !is_recursive && Entries::open(&self.access, url)?.read()?.is_some() {
             return Err(Error::invalid(
                 format!("{url} is a folder that is not empty"),
                 "Empty it first, or ask for a recursive delete.",
             ));
         }
-        messages::emit(&json!({"path": url, "result": "would-delete", "trash": null}), None)
+        Ok(Removed::WouldDelete)
     }
 
-    /// A folder's own date says nothing of what is in it, so folders stay.
-    fn remove_by_date(&self, url: &str, period: Period) -> Result<()> {
-        let access = self.paths.access();
-        let consider = |url: &str, status: &storage::Status| {
-            let is_selected = status.kind == EntryKind::File && period.includes(url, status)?;
-            if is_selected { self.remove(url, false) } else { Ok(()) }
+    fn remove_within(&self, folder: &str) -> Result<()> {
+        let search = |chores: &mut Chores<Self>| {
+            files::walk(&self.access, folder, &mut |found| {
+                match found.status.kind {
+                    EntryKind::File if !self.passes_over(found.url, found.status) => {
+                        chores.add(found.url.into(), true)?;
+                    }
+                    EntryKind::Directory if !self.force => job::count("folders-not-entered", 1),
+                    _ => {}
+                }
+                // What was just moved to the trash must not be met there again and deleted for good.
+                Ok(self.force && files::base_name(found.url) != ".Trash")
+            })
         };
-        match storage::get_status(&access.place(url))? {
-            status if status.kind != EntryKind::Directory => consider(url, &status),
-            // What was just moved to the trash must not be met there again and deleted for good.
-            _ => files::walk(access, url, &mut |found| {
-                let is_folder = found.status.kind == EntryKind::Directory;
-                job::count("folders-not-entered", u64::from(is_folder && !self.force));
-                consider(found.url, found.status)
-                    .map(|()| self.force && files::base_name(found.url) != ".Trash")
-            }),
-        }
+        self.spread(search, |url, _, removed| tell(url, removed?))
     }
+}
+
+fn tell(url: &str, removed: Removed) -> Result<()> {
+    let (result, trash) = match removed {
+        Removed::Deleted => ("deleted", None),
+        Removed::Trashed(trash) => ("trashed", Some(trash)),
+        Removed::WouldDelete => ("would-delete", None),
+        Removed::Nothing | Removed::DatedFolder => return Ok(()),
+    };
+    messages::emit(&json!({"path": url, "result": result, "trash": trash}), None)
 }

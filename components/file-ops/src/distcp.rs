@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use howdah_sdk::files::Access;
 use howdah_sdk::messages::{self, Message, Ticket};
 use howdah_sdk::storage::{self, EntryKind};
-use howdah_sdk::tasks::{self, Work};
+use howdah_sdk::tasks::Work;
 use howdah_sdk::{Error, ErrorKind, Operation, OperationKind, Result, Verb, job};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::chores::AT_ONCE;
 use crate::operation;
 use crate::paths::{Lookup, OneOrMany};
 use crate::transfer::{
@@ -188,7 +189,12 @@ impl Settings {
                 "Add one of them.",
             ));
         }
-        let sources = lookup.sources(&self.sources, message.is_computed("sources"))?;
+        let maps = u32::try_from(self.maps).ok().map(|maps| maps.max(1));
+        let sources = lookup.sources(
+            &self.sources,
+            message.is_computed("sources"),
+            maps.unwrap_or(AT_ONCE),
+        )?;
         let present = storage::get_kind(&lookup.access.place(&destination))?;
         if present.is_some() && (self.atomic || self.require_new_destination) {
             return Err(Error::new(
@@ -240,7 +246,7 @@ impl Settings {
             is_atomic: self.atomic,
             staging_folder: self.tmp.clone(),
             strategy: self.strategy,
-            maps: u32::try_from(self.maps).ok().map(|maps| maps.max(1)),
+            maps,
             ..Transfer::default()
         })
     }
@@ -319,7 +325,7 @@ impl Operation for Batch {
     }
 
     fn run_task(work: Work) -> Result<Value> {
-        tasks::reply(transfer::copy_batch(work)?)
+        crate::run_task(work)
     }
 }
 
@@ -348,5 +354,9 @@ impl Operation for Commit {
             Ticket::done(message.ticket);
         }
         messages::emit(&commit.finish()?, None)
+    }
+
+    fn run_task(work: Work) -> Result<Value> {
+        crate::run_task(work)
     }
 }

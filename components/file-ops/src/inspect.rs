@@ -6,9 +6,10 @@ use howdah_sdk::messages::{self, Message};
 use howdah_sdk::storage::{self, EntryKind, File, Status};
 use howdah_sdk::{ErrorKind, Result, Verb};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use crate::chores::Chore;
 use crate::dates::Dates;
 use crate::operation;
 use crate::paths::{Paths, probes_its_paths};
@@ -19,8 +20,7 @@ probes_its_paths!(Statuses);
 operation!(Stat(Statuses), "status", "Describes each file or folder", [List], status);
 
 fn status(message: &Message, statuses: &Statuses) -> Result<()> {
-    let access = statuses.paths.access();
-    statuses.for_each(message, |url, give| give(url, &storage::get_status(&access.place(url))?))
+    statuses.for_each(message, |url, status, give| give(url, status))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -57,7 +57,7 @@ operation!(
 
 fn list(message: &Message, settings: &ListSettings) -> Result<()> {
     let (access, period) = (settings.statuses.paths.access(), settings.dates.period()?);
-    settings.statuses.for_each(message, |url, give| {
+    settings.statuses.for_each(message, |url, status, give| {
         let mut offer = |url: &str, relative: &str, status: &Status| {
             // An old folder can hold new files, and the next step may be a delete.
             let is_selected = settings.r#type.is_none_or(|wanted| wanted == status.kind.into())
@@ -66,9 +66,8 @@ fn list(message: &Message, settings: &ListSettings) -> Result<()> {
                     || (status.kind == EntryKind::File && period.includes(url, status)?));
             if is_selected { give(url, status) } else { Ok(()) }
         };
-        let status = storage::get_status(&access.place(url))?;
         if status.kind != EntryKind::Directory {
-            return offer(url, files::base_name(url), &status);
+            return offer(url, files::base_name(url), status);
         }
         files::walk(access, url, &mut |found| {
             offer(found.url, found.relative, found.status).map(|()| settings.recursive)
@@ -85,24 +84,51 @@ operation!(
 );
 
 fn summary(message: &Message, paths: &Paths) -> Result<()> {
-    paths.for_each(message, |url| {
-        let summary = storage::get_summary(&paths.access().place(url))?
-            .map_or_else(|| add_up(paths.access(), url), Ok)?;
-        let or_minus_one = |quota: Option<u64>| quota.map_or(-1, |quota| quota as i64);
-        let document = json!({
-            "path": url,
-            "directoryCount": summary.directories,
-            "fileCount": summary.files,
-            "length": summary.length,
-            "quota": or_minus_one(summary.quota),
-            "spaceConsumed": summary.space_consumed,
-            "spaceQuota": or_minus_one(summary.space_quota),
-        });
-        messages::emit(&document, None)
+    let counting = Counting(paths.access().clone());
+    paths.spread(
+        message,
+        &counting,
+        |chores, url, _| chores.add(url, ()),
+        |url, counted| {
+            let walk =
+                || add_up(paths.access(), url, &storage::get_status(&paths.access().place(url))?);
+            messages::emit(&counted.map_or_else(walk, Ok)?, None)
+        },
+    )
+}
+
+/// Getting a summary, unless that takes a walk: many at once would need too much memory.
+#[derive(Deserialize, Serialize)]
+pub struct Counting(Access);
+
+impl Chore for Counting {
+    type Item = ();
+    type Outcome = Option<Value>;
+
+    fn run(&self, url: &str, (): &()) -> Result<Option<Value>> {
+        let at = self.0.place(url);
+        if let Some(summary) = storage::get_summary(&at)? {
+            return Ok(Some(summary_document(url, &summary)));
+        }
+        let status = storage::get_status(&at)?;
+        (status.kind != EntryKind::Directory).then(|| add_up(&self.0, url, &status)).transpose()
+    }
+}
+
+fn summary_document(url: &str, summary: &storage::Summary) -> Value {
+    let or_minus_one = |quota: Option<u64>| quota.map_or(-1, |quota| quota as i64);
+    json!({
+        "path": url,
+        "directoryCount": summary.directories,
+        "fileCount": summary.files,
+        "length": summary.length,
+        "quota": or_minus_one(summary.quota),
+        "spaceConsumed": summary.space_consumed,
+        "spaceQuota": or_minus_one(summary.space_quota),
     })
 }
 
-fn add_up(access: &Access, url: &str) -> Result<storage::Summary> {
+fn add_up(access: &Access, url: &str, top: &Status) -> Result<Value> {
     let mut summary = storage::Summary {
         directories: 0,
         files: 0,
@@ -118,10 +144,10 @@ fn add_up(access: &Access, url: &str) -> Result<storage::Summary> {
         summary.space_consumed += status.length * u64::from(status.replication.unwrap_or(1));
         status.kind == EntryKind::Directory
     };
-    if add(&storage::get_status(&access.place(url))?) {
+    if add(top) {
         files::walk(access, url, &mut |found| Ok(add(found.status)))?;
     }
-    Ok(summary)
+    Ok(summary_document(url, &summary))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -2,19 +2,26 @@
 
 mod attributes;
 mod checksum;
+mod chores;
 mod copy;
 mod dates;
 mod delete;
 mod distcp;
 mod inspect;
+mod lines;
 mod moving;
 mod paths;
 mod read;
 mod statuses;
 mod transfer;
 
+use howdah_sdk::Result;
+use howdah_sdk::tasks::{self, Work};
+
+use self::chores::serve;
+
 /// Declares an operation that calls `$handle` with each message and its settings. The settings
-/// have a `probe` of their own, and any task is a batch of a transfer.
+/// have a `probe` of their own.
 macro_rules! operation {
     ($type:ident($settings:ty), $name:literal, $summary:literal, [$($verb:ident),*], $handle:expr) => {
         pub struct $type;
@@ -35,12 +42,30 @@ macro_rules! operation {
             }
 
             fn run_task(work: howdah_sdk::tasks::Work) -> howdah_sdk::Result<serde_json::Value> {
-                howdah_sdk::tasks::reply($crate::transfer::copy_batch(work)?)
+                $crate::run_task(work)
             }
         }
     };
 }
 use operation;
+
+/// A task is a chore, or else a batch of a transfer.
+fn run_task(work: Work) -> Result<serde_json::Value> {
+    let kinds = [
+        serve::<paths::Look>,
+        serve::<attributes::Change>,
+        serve::<attributes::MakeFolder>,
+        serve::<checksum::Summing>,
+        serve::<delete::Removal>,
+        serve::<inspect::Counting>,
+        serve::<moving::Rename>,
+        serve::<transfer::Finish>,
+        serve::<transfer::StrayCheck>,
+        serve::<transfer::TargetLook>,
+    ];
+    let served = kinds.iter().find_map(|serve| serve(&work));
+    served.unwrap_or_else(|| tasks::reply(transfer::copy_batch(work)?))
+}
 
 howdah_sdk::plugin!(
     read::Read,

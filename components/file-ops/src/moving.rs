@@ -1,17 +1,18 @@
 //! `move`: a rename where the store can, else copy, verify and delete.
 
-use howdah_sdk::files;
+use howdah_sdk::files::{self, Access};
 use howdah_sdk::messages::{self, Message};
-use howdah_sdk::storage::{self, Condition, EntryKind};
+use howdah_sdk::storage::{self, Condition, EntryKind, Status};
 use howdah_sdk::{Error, ErrorKind, Result, Verb};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::chores::{Chore, Chores};
 use crate::copy::shell_layout;
 use crate::paths::{Lookup, OneOrMany, source_status};
 use crate::transfer::{
-    Layout, OnExisting, Preserve, Report, Rules, Transfer, name_clash, needed_for,
+    Event, Fate, Layout, OnExisting, Preserve, Report, Rules, Transfer, name_clash, needed_for,
     refuse_into_itself,
 };
 
@@ -45,12 +46,16 @@ crate::operation!(
 );
 
 fn move_all(message: &Message, settings: &Settings) -> Result<()> {
-    let mut sources = Vec::new();
+    let (lookup, mut sources) = (&settings.lookup, Vec::new());
     for path in settings.source.as_slice() {
-        sources.extend(settings.lookup.expand(path, message.is_computed("source"))?);
+        lookup.expand(lookup.locate(path, message.is_computed("source"))?)?.for_each(
+            |url, _| {
+                sources.push(url);
+                Ok(())
+            },
+        )?;
     }
-    let (destination, layout) =
-        shell_layout(&settings.lookup.access, &settings.destination, sources.len())?;
+    let (destination, layout) = shell_layout(&lookup.access, &settings.destination, sources.len())?;
     let target_of = |url: &str| {
         if layout == Layout::ByName {
             files::join(&destination, files::base_name(url))
@@ -65,59 +70,109 @@ fn move_all(message: &Message, settings: &Settings) -> Result<()> {
     {
         return Err(name_clash(one, other, &target_of(one)));
     }
-    sources.iter().try_for_each(|url| {
-        let target = target_of(url);
-        let moved = move_one(settings, url, &target)
-            .and_then(|()| messages::emit(&json!({"source": url, "path": target}), None));
-        moved.or_else(|error| message.ticket.report(&error))
-    })
+    let rename = Rename { access: lookup.access.clone(), overwrite: settings.overwrite };
+    let (report, mut files) = (|error: Error| message.ticket.report(&error), Vec::new());
+    let feed = |renames: &mut Chores<Rename>| {
+        sources.iter().try_for_each(|url| renames.add(url.clone(), target_of(url)))
+    };
+    rename.spread(feed, |url, target, unmoved| {
+        let moved = unmoved.and_then(|unmoved| match unmoved {
+            None => tell(url, &target),
+            Some(status) if status.kind == EntryKind::Directory => {
+                rename.move_folder(url, status, &target)
+            }
+            Some(status) => {
+                files.push((url.to_owned(), status));
+                Ok(())
+            }
+        });
+        moved.or_else(report)
+    })?;
+    if files.is_empty() {
+        return Ok(());
+    }
+    let mut transfer = rename.transfer(files, &destination)?;
+    transfer.rules.keeps_events = true;
+    transfer.layout = if layout == Layout::ByName { layout } else { Layout::AsDestination };
+    let hear = |Event { result, source, target, .. }: &Event| {
+        let url = source.as_deref().unwrap_or_default();
+        if *result == Fate::Failed { report(left_behind(1, url)) } else { tell(url, target) }
+    };
+    transfer.run_telling(Report::default(), hear).map(drop)
 }
 
-fn move_one(settings: &Settings, url: &str, target: &str) -> Result<()> {
-    let access = &settings.lookup.access;
-    let (from, to) = (access.place(url), access.place(target));
-    refuse_into_itself(&from, &to)?;
-    if storage::get_kind(&to)? == Some(EntryKind::Directory) {
-        return Err(Error::new(
-            ErrorKind::AlreadyExists,
-            format!("the folder {target} already exists"),
-            "To merge folders, copy and then delete.",
-        ));
+fn tell(url: &str, target: &str) -> Result<()> {
+    messages::emit(&json!({"source": url, "path": target}), None)
+}
+
+fn left_behind(count: u64, url: &str) -> Error {
+    Error::new(
+        ErrorKind::Other,
+        format!("{count} files of {url} were not moved"),
+        "See the errors before this one.",
+    )
+}
+
+/// Moving an entry within its store.
+#[derive(Deserialize, Serialize)]
+pub struct Rename {
+    access: Access,
+    overwrite: bool,
+}
+
+impl Chore for Rename {
+    /// The target.
+    type Item = String;
+    /// The status of a source that must be copied instead.
+    type Outcome = Option<Status>;
+
+    fn run(&self, url: &str, target: &String) -> Result<Option<Status>> {
+        let (from, to) = (self.access.place(url), self.access.place(target));
+        refuse_into_itself(&from, &to)?;
+        if storage::get_kind(&to)? == Some(EntryKind::Directory) {
+            return Err(Error::new(
+                ErrorKind::AlreadyExists,
+                format!("the folder {target} already exists"),
+                "To merge folders, copy and then delete.",
+            ));
+        }
+        // Two sources of one job must not become one file either.
+        let condition = if self.overwrite { Condition::ReplaceOthers } else { Condition::IfAbsent };
+        match storage::rename(&from, &to, condition) {
+            Err(error) if error.kind == ErrorKind::Unsupported => {
+                source_status(&self.access, url).map(Some)
+            }
+            renamed => renamed.map(|()| None),
+        }
     }
-    // Two sources of one job must not become one file either.
-    match storage::rename(
-        &from,
-        &to,
-        if settings.overwrite { Condition::ReplaceOthers } else { Condition::IfAbsent },
-    ) {
-        Err(error) if error.kind == ErrorKind::Unsupported => {}
-        renamed => return renamed,
+
+    fn has_changed(unmoved: &Option<Status>) -> bool {
+        unmoved.is_none()
     }
-    let can = storage::get_capabilities(&to)?;
-    let rules = Rules {
-        access: access.clone(),
-        on_existing: if settings.overwrite { OnExisting::Overwrite } else { OnExisting::Fail },
-        preserve: [Preserve::Permission, Preserve::Times]
-            .into_iter()
-            .filter(|what| can.contains(needed_for(*what)))
-            .collect(),
-        is_move: true,
-        // A validation run only pretends to write, so there would be nothing to verify.
-        is_dry_run: howdah_sdk::job::validating(),
-        ..Rules::default()
-    };
-    let transfer = Transfer {
-        sources: vec![(url.into(), source_status(access, url)?)],
-        destination: target.into(),
-        rules,
-        ..Transfer::default()
-    };
-    match transfer.run(Report::default())?.failed {
-        0 => Ok(()),
-        failed => Err(Error::new(
-            ErrorKind::Other,
-            format!("{failed} files of {url} were not moved"),
-            "See the errors before this one.",
-        )),
+}
+
+impl Rename {
+    fn move_folder(&self, url: &str, status: Status, target: &str) -> Result<()> {
+        match self.transfer(vec![(url.into(), status)], target)?.run(Report::default())?.failed {
+            0 => tell(url, target),
+            failed => Err(left_behind(failed, url)),
+        }
+    }
+
+    fn transfer(&self, sources: Vec<(String, Status)>, destination: &str) -> Result<Transfer> {
+        let can = storage::get_capabilities(&self.access.place(destination))?;
+        let rules = Rules {
+            access: self.access.clone(),
+            on_existing: if self.overwrite { OnExisting::Overwrite } else { OnExisting::Fail },
+            preserve: [Preserve::Permission, Preserve::Times]
+                .into_iter()
+                .filter(|what| can.contains(needed_for(*what)))
+                .collect(),
+            is_move: true,
+            // A validation run only pretends to write, so there would be nothing to verify.
+            is_dry_run: howdah_sdk::job::validating(),
+            ..Rules::default()
+        };
+        Ok(Transfer { sources, destination: destination.into(), rules, ..Transfer::default() })
     }
 }

@@ -2,10 +2,13 @@
 
 use howdah_sdk::files::{Access, Located, Wildcards};
 use howdah_sdk::messages::Message;
-use howdah_sdk::storage::{self, File, Status};
-use howdah_sdk::{ErrorKind, Result, Verb};
+use howdah_sdk::storage::{self, EntryKind, File, Status};
+use howdah_sdk::{Error, ErrorKind, Result, Verb};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+
+use crate::chores::{AT_ONCE, Chore, Chores};
+use crate::lines::{Lines, for_each_line};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
@@ -37,31 +40,97 @@ impl Lookup {
         paths.as_slice().iter().try_for_each(|path| self.access.probe(path, verb, true, computed))
     }
 
-    /// The URLs that one location or pattern stands for. All are found before any is used, so
-    /// that the search is not disturbed by what is done to them.
-    pub fn expand(&self, path: &str, is_computed: bool) -> Result<Vec<String>> {
-        let pattern = match self.wildcards.locate(&self.access, "", path, is_computed)? {
-            Located::One(url) => return Ok(vec![url]),
+    pub fn locate(&self, path: &str, is_computed: bool) -> Result<Located> {
+        self.wildcards.locate(&self.access, "", path, is_computed)
+    }
+
+    /// All matches are found before any is used, so that the search is not disturbed by what is
+    /// done to them.
+    pub fn expand(&self, located: Located) -> Result<Matches> {
+        let pattern = match located {
+            Located::One(url) => return Ok(Matches::One(url)),
             Located::Many(pattern) => pattern,
         };
-        let mut urls = Vec::new();
+        let mut lines = Lines::new();
         pattern.expand(&self.access, &mut |found| {
-            urls.push(found.url.to_owned());
-            Ok(true)
+            let is_link = found.status.kind == EntryKind::Other;
+            lines.push(&(found.url, Some(found.status).filter(|_| !is_link))).map(|()| true)
         })?;
-        Ok(urls)
+        Ok(Matches::Many(lines))
     }
 
     /// Each source with its status. One that is missing fails them all.
-    pub fn sources(&self, paths: &OneOrMany, is_computed: bool) -> Result<Vec<(String, Status)>> {
+    pub fn sources(
+        &self,
+        paths: &OneOrMany,
+        is_computed: bool,
+        workers: u32,
+    ) -> Result<Vec<(String, Status)>> {
         let mut sources = Vec::new();
-        for path in paths.as_slice() {
-            for url in self.expand(path, is_computed)? {
-                let status = source_status(&self.access, &url)?;
-                sources.push((url, status));
+        Look { access: self.access.clone(), is_of_source: true, workers }.spread(
+            |looks| {
+                paths.as_slice().iter().try_for_each(|path| {
+                    let matches = self.expand(self.locate(path, is_computed)?)?;
+                    matches.for_each(|url, status| looks.add_unless_known(url, status))
+                })
+            },
+            |url, (), status| status.map(|status| sources.push((url.into(), status))),
+        )?;
+        Ok(sources)
+    }
+}
+
+/// What one location or pattern stands for.
+pub enum Matches {
+    One(String),
+    Many(Lines),
+}
+
+impl Matches {
+    /// Gives each URL, with its status if a listing has told that.
+    pub fn for_each(
+        self,
+        mut visit: impl FnMut(String, Option<Status>) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::One(url) => visit(url, None),
+            Self::Many(mut lines) => {
+                for_each_line(&lines.read(0, u64::MAX)?, |(url, status)| visit(url, status))
             }
         }
-        Ok(sources)
+    }
+}
+
+/// Getting an entry's status.
+#[derive(Deserialize, Serialize)]
+pub struct Look {
+    access: Access,
+    is_of_source: bool,
+    workers: u32,
+}
+
+impl Chore for Look {
+    type Item = ();
+    type Outcome = Status;
+
+    fn run(&self, url: &str, (): &()) -> Result<Status> {
+        match self.is_of_source {
+            true => source_status(&self.access, url),
+            false => storage::get_status(&self.access.place(url)),
+        }
+    }
+
+    fn workers(&self) -> u32 {
+        self.workers
+    }
+}
+
+impl Chores<'_, Look> {
+    fn add_unless_known(&mut self, url: String, status: Option<Status>) -> Result<()> {
+        match status {
+            Some(status) => self.give(&url, (), status),
+            None => self.add(url, ()),
+        }
     }
 }
 
@@ -95,19 +164,46 @@ impl Paths {
         self.lookup.probe(&self.path, verb, computed)
     }
 
-    /// Calls `visit` with each URL. One that fails does not keep the others from their turn.
+    /// Has `add` start `chore` on each match, and gives the outcomes to `take`. One that fails does
+    /// not keep the others from their turn.
+    pub fn spread<C: Chore>(
+        &self,
+        message: &Message,
+        chore: &C,
+        mut add: impl FnMut(&mut Chores<C>, String, Option<Status>) -> Result<()>,
+        mut take: impl FnMut(&str, C::Outcome) -> Result<()>,
+    ) -> Result<()> {
+        let report = |error: Error| message.ticket.report(&error);
+        let mut feed = |chores: &mut Chores<C>, path: &String| {
+            let located = self.lookup.locate(path, message.is_computed("path"));
+            // A pattern must find what the paths before it have left.
+            if !matches!(located, Ok(Located::One(_))) {
+                chores.finish()?;
+            }
+            match located.and_then(|located| self.lookup.expand(located)) {
+                Ok(matches) => matches.for_each(|url, status| add(chores, url, status)),
+                Err(error) => report(error),
+            }
+        };
+        chore.spread(
+            |chores| self.path.as_slice().iter().try_for_each(|path| feed(chores, path)),
+            |url, _, outcome| outcome.and_then(|outcome| take(url, outcome)).or_else(report),
+        )
+    }
+
+    /// Calls `visit` with the URL and the status of each match.
     pub fn for_each(
         &self,
         message: &Message,
-        mut visit: impl FnMut(&str) -> Result<()>,
+        mut visit: impl FnMut(&str, &Status) -> Result<()>,
     ) -> Result<()> {
-        let report = |error| message.ticket.report(&error);
-        self.path.as_slice().iter().try_for_each(|path| {
-            match self.lookup.expand(path, message.is_computed("path")) {
-                Ok(urls) => urls.iter().try_for_each(|url| visit(url).or_else(report)),
-                Err(error) => report(error),
-            }
-        })
+        let look = Look { access: self.access().clone(), is_of_source: false, workers: AT_ONCE };
+        self.spread(
+            message,
+            &look,
+            |looks, url, status| looks.add_unless_known(url, status),
+            |url, status| visit(url, &status),
+        )
     }
 }
 

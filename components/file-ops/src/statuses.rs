@@ -56,13 +56,13 @@ impl Statuses {
     pub fn for_each(
         &self,
         message: &Message,
-        find: impl Fn(&str, &mut Give) -> Result<()>,
+        find: impl Fn(&str, &Status, &mut Give) -> Result<()>,
     ) -> Result<()> {
         if let Format::Messages = self.format {
             let mut emit = |url: &str, status: &Status| {
                 messages::emit(&Document::of(url, status, &mut [0; 4]), None)
             };
-            return self.paths.for_each(message, |url| find(url, &mut emit));
+            return self.paths.for_each(message, |url, status| find(url, status, &mut emit));
         }
         let (mut body, source) = pipe();
         messages::emit(&json!({"content-location": "listing.csv"}), Some(source))?;
@@ -74,7 +74,7 @@ impl Statuses {
     fn write_table(
         &self,
         message: &Message,
-        find: impl Fn(&str, &mut Give) -> Result<()>,
+        find: impl Fn(&str, &Status, &mut Give) -> Result<()>,
         body: &mut Body,
     ) -> Result<()> {
         let mut rows = (COLUMNS.join(",") + "\n").into_bytes();
@@ -83,8 +83,8 @@ impl Statuses {
             Err(error) if error.kind == ErrorKind::Cancelled => Ok(()),
             sent => sent,
         };
-        let found = self.paths.for_each(message, |url| {
-            find(url, &mut |url, status| {
+        let found = self.paths.for_each(message, |url, status| {
+            find(url, status, &mut |url, status| {
                 Document::of(url, status, &mut [0; 4]).add_row(&mut rows);
                 if rows.len() < CHUNK / 4 { Ok(()) } else { send(&mut rows) }
             })

@@ -13,6 +13,7 @@ pub mod io;
 pub mod messages;
 pub mod operation;
 pub mod permissions;
+mod status;
 pub mod tasks;
 pub mod units;
 

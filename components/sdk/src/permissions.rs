@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const OWNER: u16 = 0o700;
 const GROUP: u16 = 0o070;
@@ -13,7 +13,7 @@ const READ: u16 = 0o444;
 const WRITE: u16 = 0o222;
 const EXECUTE: u16 = 0o111;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(untagged)]
 enum Typed {
     Digits(u32),
@@ -22,10 +22,13 @@ enum Typed {
 }
 
 /// `640`, `rw-r-----`, `u=rw,g=r`, or `{ owner = "read+write", group = "read" }`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "Typed")]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "Typed", into = "Typed")]
 #[schemars(with = "Typed")]
-pub struct Permissions(Vec<Clause>);
+pub struct Permissions {
+    clauses: Vec<Clause>,
+    typed: Typed,
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Clause {
@@ -55,7 +58,7 @@ impl Permissions {
     /// What `chmod` makes of `mode`.
     pub fn applied_to(&self, mode: u16, is_folder: bool) -> u16 {
         let is_searchable = is_folder || mode & EXECUTE != 0;
-        self.0.iter().fold(mode, |mode, clause| {
+        self.clauses.iter().fold(mode, |mode, clause| {
             mode & !clause.clear
                 | clause.set
                 | if is_searchable { clause.set_if_searchable } else { 0 }
@@ -67,10 +70,12 @@ impl TryFrom<Typed> for Permissions {
     type Error = String;
 
     fn try_from(typed: Typed) -> Result<Self, String> {
-        let text = match typed {
-            Typed::ByClass(classes) => return by_class(classes).map(Self),
+        let text = match &typed {
+            Typed::ByClass(classes) => {
+                return by_class(classes.clone()).map(|clauses| Self { clauses, typed });
+            }
             Typed::Digits(digits) => format!("{digits:03}"),
-            Typed::Text(text) => text,
+            Typed::Text(text) => text.clone(),
         };
         let text = text.trim();
         let exact = octal(text).or_else(|| listed(&text.to_lowercase()));
@@ -78,7 +83,13 @@ impl TryFrom<Typed> for Permissions {
             Some(mode) => vec![Clause::assign(STICKY | 0o777, mode)],
             None => symbolic(text)?,
         };
-        Ok(Self(clauses))
+        Ok(Self { clauses, typed })
+    }
+}
+
+impl From<Permissions> for Typed {
+    fn from(permissions: Permissions) -> Self {
+        permissions.typed
     }
 }
 

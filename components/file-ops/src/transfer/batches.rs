@@ -4,10 +4,11 @@ use howdah_sdk::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::manifest::{Item, Lines, Next, Piece, Rules};
+use super::manifest::{Item, Next, Piece, Rules};
+use crate::lines::Lines;
 
 /// A file of this size keeps buffers of its own busy.
-const HEAVY_BYTES: u64 = 4 << 20;
+pub const HEAVY_BYTES: u64 = 4 << 20;
 /// Opening and closing a file takes about as long as moving this many bytes.
 const FILE_COST: u64 = 256 * 1024;
 const MAX_BATCH_FILES: u64 = 256;

@@ -4,9 +4,12 @@ use howdah_sdk::files::{self, Access};
 use howdah_sdk::io::Sink;
 use howdah_sdk::storage::{self, Condition, NewMode, Upload, UploadOptions};
 use howdah_sdk::{Error, ErrorKind, OrMissing, Result, Source, Spool, job, messages};
+use serde::{Deserialize, Serialize};
 
 use super::file::preserve;
-use super::manifest::{Counts, Ending, Event, Fate, Finishing, Piece, Rules, Tally, for_each_line};
+use super::manifest::{Counts, Ending, Event, Fate, Finishing, Piece, Rules, Tally};
+use crate::chores::{Chore, Chores};
+use crate::lines::for_each_line;
 
 /// What is told of each file.
 #[derive(Default)]
@@ -124,22 +127,16 @@ impl Commit {
                 "Check the source with a dry run, or raise max-delete.",
             ));
         }
-        for_each_line(&finishing.read_all(), |line| match line {
-            Finishing::Delete(url, files) if !ending.is_incomplete => {
-                self.delete(rules, url, files)
-            }
-            Finishing::Folder(item) if !rules.is_dry_run => {
-                preserve(rules, &item, false)?;
-                // Not recursive: whatever was not moved stays, and says so.
-                if rules.is_move {
-                    storage::delete(&rules.access.place(&item.source), false, false)
-                        .or_missing()
-                        .map(drop)
-                } else {
-                    Ok(())
-                }
-            }
-            _ => Ok(()),
+        let feed = |chores: &mut Chores<Finish>| {
+            for_each_line(&finishing.read_all(), |line| match &line {
+                Finishing::Delete(..) if ending.is_incomplete => Ok(()),
+                Finishing::Delete(url, _) => chores.add(url.clone(), line),
+                Finishing::Folder(item) => chores.add(item.target.clone(), line),
+            })
+        };
+        Finish(rules.clone()).spread(feed, |_, line, finished| match (finished?, line) {
+            ((), Finishing::Delete(url, files)) => self.note_deleted(url, files),
+            ((), Finishing::Folder(_)) => Ok(()),
         })?;
         ending
             .staged_folder
@@ -147,10 +144,7 @@ impl Commit {
             .try_for_each(|url| storage::publish_folder(&rules.access.place(url)))
     }
 
-    fn delete(&mut self, rules: &Rules, url: String, files: u64) -> Result<()> {
-        if !rules.is_dry_run {
-            storage::delete(&rules.access.place(&url), true, !rules.skips_trash).or_missing()?;
-        }
+    fn note_deleted(&mut self, url: String, files: u64) -> Result<()> {
         self.counts.deleted += files;
         self.tell(&Event {
             result: Fate::Deleted,
@@ -180,6 +174,35 @@ impl Commit {
             self.log.put(log_lines(event, self.report.is_verbose).as_bytes())?;
         }
         if self.report.emits_events { messages::emit(event, None) } else { Ok(()) }
+    }
+}
+
+/// Doing one line of what is left.
+#[derive(Deserialize, Serialize)]
+pub struct Finish(Rules);
+
+impl Chore for Finish {
+    type Item = Finishing;
+    type Outcome = ();
+
+    fn run(&self, _: &str, line: &Finishing) -> Result<()> {
+        let Self(rules) = self;
+        let delete = |url, is_recursive, to_trash| {
+            storage::delete(&rules.access.place(url), is_recursive, to_trash).or_missing().map(drop)
+        };
+        match line {
+            _ if rules.is_dry_run => Ok(()),
+            Finishing::Delete(url, _) => delete(url, true, !rules.skips_trash),
+            Finishing::Folder(item) => {
+                preserve(rules, item, false)?;
+                // Not recursive: whatever was not moved stays, and says so.
+                if rules.is_move { delete(&item.source, false, false) } else { Ok(()) }
+            }
+        }
+    }
+
+    fn has_changed((): &()) -> bool {
+        true
     }
 }
 

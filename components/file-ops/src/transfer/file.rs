@@ -10,9 +10,8 @@ use howdah_sdk::storage::{
 use howdah_sdk::tasks::Work;
 use howdah_sdk::{Error, ErrorKind, OrMissing, Result, Source, job, same_bytes};
 
-use super::manifest::{
-    Event, Existing, Fate, Item, OnExisting, Preserve, Rules, Tally, for_each_line,
-};
+use super::manifest::{Event, Existing, Fate, Item, OnExisting, Preserve, Rules, Tally};
+use crate::lines::for_each_line;
 
 /// Hadoop's: three more tries, the first after half a second.
 const RETRY_PAUSES_MS: [u64; 3] = [500, 1000, 2000];

@@ -1,14 +1,10 @@
 //! What planning, copying and committing tell one another. All of it is JSON, so the three can
 //! run in different processes.
 
-use std::io::BufRead;
-
 use howdah_sdk::files::Access;
-use howdah_sdk::io::{CHUNK, Reader, Sink};
 use howdah_sdk::storage::Status;
-use howdah_sdk::{Error, Result, Source, Spool};
+use howdah_sdk::{Error, Result, Source};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// What to do with a file that is at the target already.
@@ -115,12 +111,22 @@ impl Facts {
 }
 
 /// Of a file at the target.
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Existing {
     /// `None` if the target may not be listed.
     pub length: Option<u64>,
     pub modified: Option<i64>,
     pub block_size: Option<u64>,
+}
+
+impl Existing {
+    pub fn of(status: &Status) -> Self {
+        Self {
+            length: Some(status.length),
+            modified: status.modified,
+            block_size: status.block_size,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq)]
@@ -241,46 +247,14 @@ pub enum Piece {
     End(Ending),
 }
 
+impl Piece {
+    pub fn events(&self) -> &[Event] {
+        match self {
+            Self::Batch { .. } => &[],
+            Self::Tally(tally) | Self::End(Ending { tally, .. }) => &tally.events,
+        }
+    }
+}
+
 /// Takes the pieces of a transfer, each with its body.
 pub type Next<'a> = dyn FnMut(Piece, Option<Source>) -> Result<()> + 'a;
-
-/// JSON lines in a spool, so that their number costs no memory.
-pub struct Lines {
-    spool: Spool,
-    unsent: Vec<u8>,
-}
-
-impl Lines {
-    pub fn new() -> Self {
-        Self { spool: Spool::new(), unsent: Vec::new() }
-    }
-
-    pub fn push(&mut self, line: &impl Serialize) -> Result<()> {
-        serde_json::to_writer(&mut self.unsent, line).map_err(Error::bug)?;
-        self.unsent.push(b'\n');
-        if self.unsent.len() >= CHUNK { self.send() } else { Ok(()) }
-    }
-
-    pub fn length(&self) -> u64 {
-        self.spool.length() + self.unsent.len() as u64
-    }
-
-    pub fn read(&mut self, offset: u64, length: u64) -> Result<Source> {
-        self.send().map(|()| self.spool.read(offset, length))
-    }
-
-    fn send(&mut self) -> Result<()> {
-        self.spool.put(&std::mem::take(&mut self.unsent))
-    }
-}
-
-pub fn for_each_line<T: DeserializeOwned>(
-    source: &Source,
-    mut take: impl FnMut(T) -> Result<()>,
-) -> Result<()> {
-    let damaged =
-        |fault| Error::invalid(format!("a manifest is damaged: {fault}"), "Plan the copy again.");
-    Reader::new(source)
-        .lines()
-        .try_for_each(|line| take(serde_json::from_str(&line?).map_err(damaged)?))
-}

@@ -4,10 +4,7 @@ use howdah_sdk::tasks::{self, Task};
 use howdah_sdk::{Result, Source, job};
 
 use super::manifest::{Next, Piece};
-
-/// Enough to hide a server's round trips, and few enough that a NameNode, which reserves a whole
-/// block for each open file, still finds room.
-pub const AUTOMATIC_MAPS: u32 = 32;
+use crate::chores::AT_ONCE;
 
 pub struct Maps {
     running: Vec<(Task, bool)>,
@@ -18,7 +15,7 @@ pub struct Maps {
 
 impl Maps {
     pub fn new(maps: Option<u32>) -> Self {
-        let capacity = 2 * tasks::set_workers(maps.unwrap_or(AUTOMATIC_MAPS)) as usize;
+        let capacity = 2 * tasks::set_workers(maps.unwrap_or(AT_ONCE)) as usize;
         Self {
             running: Vec::new(),
             capacity,

@@ -191,3 +191,35 @@ fn ls_shows_what_it_found_beside_what_it_did_not() {
     let run = desk.howdah(&["ls", "-C", "in", "missing", "other"]).fails(1, &["missing"]);
     assert_eq!(run.text(), desk.expand("@/in/a\n@/other/b\n"));
 }
+
+#[test]
+fn paths_within_one_another_apply_in_their_order() {
+    let desk = Desk::new();
+    let paths: Vec<_> = (0..40).flat_map(|n| [format!("{n}"), format!("{n}/inner")]).collect();
+    let with = |command: &[&str], paths: &mut dyn Iterator<Item = &String>| {
+        let paths: Vec<_> = paths.map(String::as_str).collect();
+        assert_eq!(names(&desk, desk.howdah(&[command, &["--json"], &paths].concat())), paths);
+    };
+    with(&["mkdir", "--permissions", "711"], &mut paths.iter());
+    assert!(paths.iter().all(|path| desk.mode(path) == 0o711));
+    with(&["rm"], &mut paths.iter().rev());
+    assert!(!paths.iter().any(|path| desk.path(path).exists()));
+}
+
+#[test]
+fn one_failure_among_many_is_told_and_so_is_all_that_was_done() {
+    let desk = Desk::new();
+    (10..60).for_each(|number| _ = desk.put(&format!("d/{number}"), ""));
+    desk.put("d/30-full/kept", "");
+    let run = desk.howdah(&["rm", "d/*", "--json"]).fails(1, &["30-full", "not empty"]);
+    assert_eq!((run.column("path").len(), desk.files("d")), (50, vec!["30-full/kept".to_owned()]));
+}
+
+#[test]
+fn a_step_with_one_worker_does_nothing_after_its_first_failure() {
+    let desk = Desk::new();
+    desk.put("d/a", "").put("d/b/kept", "").put("d/c", "").put("d/d", "");
+    let pipeline = "[[steps]]\nuse = 'file-ops.delete'\nworkers = 1\nwith.path = '@/d/*'";
+    desk.run(pipeline, &[], "").fails(1, &["not empty"]);
+    assert_eq!(desk.files("d"), ["b/kept", "c", "d"]);
+}

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use howdah_storage::{
-    ByteStream, Capabilities, Checksum, EntryKind, FileReader, Login, OrMissing, Result, Status,
+    ByteStream, Capabilities, Checksum, EntryKind, FileReader, Login, OrMissing, Result, Scheme, Status,
     Summary,
 };
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Admitted, Gate, Place, Reach, Verb};
 use crate::Source;
@@ -17,6 +19,8 @@ use crate::job::{Chain, Lease, Meter, cancelled};
 const FILE_BYTES: u64 = 4 << 10;
 /// How much is fetched at a time by a job that is short of memory.
 const SMALL_READ: u64 = 2 << 20;
+/// A file up to this size takes longer to ask for than to send.
+const SMALL_FILE: u64 = 64 << 10;
 
 impl Gate {
     pub async fn resolve(&self, place: &Place) -> Result<String> {
@@ -103,7 +107,8 @@ impl Gate {
         let held = Arc::new(self.hold_open(FILE_BYTES)?);
         let reader = backend.open(&at).await?;
         self.job().sightings.note_read(&target.at, reader.status());
-        Ok(File { reader, chain: self.chain.clone(), held })
+        let is_distant = at.endpoint().scheme() != Scheme::File;
+        Ok(File { reader, chain: self.chain.clone(), held, is_distant, fetches_ahead: false })
     }
 }
 
@@ -112,9 +117,16 @@ pub struct File {
     reader: Arc<dyn FileReader>,
     chain: Arc<Chain>,
     held: Arc<[Lease; 2]>,
+    is_distant: bool,
+    fetches_ahead: bool,
 }
 
 impl File {
+    /// Has reads of a small file start at once, for when whoever takes them is busy with others.
+    pub(crate) fn one_of_many(self) -> Self {
+        Self { fetches_ahead: self.is_distant && self.status().length <= SMALL_FILE, ..self }
+    }
+
     pub(crate) fn status(&self) -> &Status {
         self.reader.status()
     }
@@ -129,8 +141,13 @@ impl File {
             (self.reader.clone(), self.chain.job.budget.memory.clone(), self.held.clone());
         let start = async move { metered(reader, offset.min(end)..end, &memory, held) };
         let chunks = stream::once(start).try_flatten();
-        if !self.chain.job.is_validating() {
-            return Source::new(chunks);
+        let job = &self.chain.job;
+        if !job.is_validating() {
+            let has_room = self.fetches_ahead && job.budget.memory.has_half_left_after(end);
+            return match has_room.then(|| job.budget.memory.lease(end).ok()).flatten() {
+                Some(lease) => Source::new(fetch_ahead(chunks.boxed(), job.fetches.clone(), lease)),
+                None => Source::new(chunks),
+            };
         }
         let chain = self.chain.clone();
         Source::new(chunks.inspect_ok(move |chunk| {
@@ -139,6 +156,20 @@ impl File {
             }
         }))
     }
+}
+
+/// Fetches all of `chunks` in the background, once it has a turn.
+fn fetch_ahead(chunks: ByteStream, turns: Arc<Semaphore>, lease: Lease) -> ByteStream {
+    let fetching = AbortOnDropHandle::new(tokio::spawn(async move {
+        let _turn = turns.acquire().await;
+        // A copy, since a chunk may be part of a much larger buffer.
+        chunks.try_collect::<Vec<_>>().await.map(|chunks| chunks.concat().into())
+    }));
+    let fetched = async move {
+        let _kept_until_read = lease;
+        fetching.await.unwrap_or_else(|_| Err(cancelled()))
+    };
+    stream::once(fetched).boxed()
 }
 
 /// Reads ahead as far as the backend likes while the job has memory to spare, else a little at a time.

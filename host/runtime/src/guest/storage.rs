@@ -198,7 +198,7 @@ impl storage::HostFile for Guest {
         files: Vec<Place>,
     ) -> Result<Vec<Result<Resource<File>, types::Error>>> {
         let gate = self.step.gate.clone();
-        let open = async |at: Place| gate.open(&at.into()).await;
+        let open = async |at: Place| gate.open(&at.into()).await.map(File::one_of_many);
         let (mut opening, mut answers) =
             (stream::iter(files).map(open).buffered(AT_ONCE).boxed(), Vec::new());
         while let Some(file) = opening.next().await {

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -26,6 +27,7 @@ const MAX_COUNTS: usize = 64;
 const MAX_COUNT_NAME: usize = 64;
 /// What a validation run may read from stores before its preview is cut short.
 const PREVIEW_READ_BYTES: u64 = 256 << 20;
+const FETCHES_AT_ONCE: usize = 32;
 const CLEANUP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How a job that did not fail went.
@@ -59,6 +61,8 @@ pub(crate) struct JobContext {
     /// Digests of the URLs that this job wrote.
     pub written: Mutex<HashSet<u128>>,
     pub sightings: Sightings,
+    /// Turns for small files that are fetched before they are read.
+    pub fetches: Arc<Semaphore>,
     /// What has landed at the ends of files, which a second run would add again.
     pub bytes_appended: AtomicU64,
     /// Stands for the file of the last staged appender that was opened.
@@ -94,6 +98,7 @@ impl JobContext {
             preview_reads: Meter::new("preview", PREVIEW_READ_BYTES),
             written: Mutex::default(),
             sightings: Sightings::default(),
+            fetches: Arc::new(Semaphore::new(FETCHES_AT_ONCE)),
             bytes_appended: AtomicU64::new(0),
             rolling_file: Mutex::default(),
             message_in_hand: Mutex::default(),

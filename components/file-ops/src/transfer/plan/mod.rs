@@ -10,12 +10,15 @@ use howdah_sdk::storage::{self, Capabilities, EntryKind, Place, Status};
 use howdah_sdk::{Error, ErrorKind, Result};
 use regex_lite::Regex;
 
+pub use self::strays::StrayCheck;
+pub use self::walk::TargetLook;
 use self::walk::Walk;
 use super::batches::{Batches, Strategy};
 use super::file::needed_for;
-use super::manifest::{Ending, Existing, Lines, Next, Piece, Rules};
-use super::maps::AUTOMATIC_MAPS;
+use super::manifest::{Ending, Existing, Next, Piece, Rules};
+use crate::chores::AT_ONCE;
 use crate::dates::Period;
+use crate::lines::Lines;
 
 /// Where the sources go.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -66,11 +69,7 @@ struct Present {
 
 impl Present {
     fn new(name: String, status: &Status) -> Self {
-        let existing = Existing {
-            length: Some(status.length),
-            modified: status.modified,
-            block_size: status.block_size,
-        };
+        let existing = Existing::of(status);
         Self { name: name.into(), kind: status.kind, existing, has_source: false }
     }
 }
@@ -86,8 +85,7 @@ impl Transfer {
                 self.staging_folder.as_ref().map(|folder| access.place(folder)).as_ref(),
             )?;
         }
-        let batches =
-            Batches::new(&self.rules, self.strategy, self.maps.unwrap_or(AUTOMATIC_MAPS), next);
+        let batches = Batches::new(&self.rules, self.strategy, self.workers(), next);
         let mut walk = Walk {
             transfer: self,
             batches,
@@ -123,6 +121,10 @@ impl Transfer {
             ..ending
         };
         next(Piece::End(ending), Some(finishing.read(0, u64::MAX)?))
+    }
+
+    fn workers(&self) -> u32 {
+        self.maps.unwrap_or(AT_ONCE)
     }
 
     fn is_one_file(&self) -> bool {

@@ -2,16 +2,20 @@
 
 use std::collections::HashSet;
 
-use howdah_sdk::files::{self, Ahead, Entries, Found};
+use howdah_sdk::files::{self, Access, Ahead, Entries, Found};
 use howdah_sdk::storage::{self, Entry, EntryKind, NewMode, Status};
 use howdah_sdk::{Error, ErrorKind, OrMissing, Result, job};
+use serde::{Deserialize, Serialize};
 
 use super::{Layout, Present, Transfer};
+use crate::chores::Chore;
+use crate::lines::Lines;
 use crate::transfer::batches::Batches;
-use crate::transfer::manifest::{Ending, Existing, Facts, Finishing, Item, Lines};
+use crate::transfer::manifest::{Ending, Existing, Facts, Finishing, Item};
 
 /// Deeper than any real tree. It ends a copy that has met itself under another name.
 const MAX_DEPTH: usize = 256;
+const SOURCES_AT_ONCE: usize = 64;
 
 pub(super) struct Walk<'a, 'b> {
     pub transfer: &'a Transfer,
@@ -51,27 +55,42 @@ impl Walk<'_, '_> {
                 is_there,
             );
         }
-        sources.iter().try_for_each(|(url, status)| {
-            let target = self.transfer.target_of(url, status);
-            let present = if *layout == Layout::AsNew { None } else { self.look_at(&target)? };
-            self.entry(url, status, target, present.map(|present| (present.kind, present.existing)))
+        let may_be_taken = is_there && *layout != Layout::AsNew;
+        sources.chunks(SOURCES_AT_ONCE).try_for_each(|some| self.place_sources(some, may_be_taken))
+    }
+
+    /// Looks at their targets together, and makes the folders among them together.
+    fn place_sources(&mut self, sources: &[(String, Status)], may_be_taken: bool) -> Result<()> {
+        let (transfer, access) = (self.transfer, &self.transfer.rules.access);
+        let targets = || sources.iter().map(|(url, status)| transfer.target_of(url, status));
+        let mut present = Vec::new();
+        if may_be_taken {
+            TargetLook { access: access.clone(), workers: transfer.workers() }.spread(
+                |looks| targets().try_for_each(|url| looks.add_in_any_order(url, ())),
+                |_, (), found| found.map(|found| present.push(found)),
+            )?;
+        }
+        present.resize(sources.len(), None);
+        let (entries, mut new) = (sources.iter().zip(targets()).zip(present), Vec::new());
+        for (((url, status), target), present) in entries.clone() {
+            if status.kind == EntryKind::Directory && sources.len() > 1 {
+                self.ahead.fetch(access, url.clone());
+                match present {
+                    Some((EntryKind::Directory, _)) => self.ahead.fetch(access, target),
+                    None if transfer.makes(url, status) => new.push((target, status.mode)),
+                    _ => {}
+                }
+            }
+        }
+        self.make_ahead(new)?;
+        entries.into_iter().try_for_each(|(((url, status), target), present)| {
+            self.entry(url, status, target, present)
         })
     }
 
-    fn look_at(&self, url: &str) -> Result<Option<Present>> {
-        let at = self.transfer.rules.access.place(url);
-        match storage::get_status(&at).or_missing() {
-            Err(error) if error.kind == ErrorKind::Denied => {
-                let existing = Existing { length: None, modified: None, block_size: None };
-                Ok(storage::get_kind(&at)?.map(|kind| Present {
-                    name: "".into(),
-                    kind,
-                    existing,
-                    has_source: false,
-                }))
-            }
-            status => Ok(status?.map(|status| Present::new(String::new(), &status))),
-        }
+    fn make_ahead(&mut self, mut folders: Vec<(String, Option<u16>)>) -> Result<()> {
+        folders.retain(|(url, _)| self.made.insert(url.clone()));
+        self.make_folders(folders)
     }
 
     /// By name. A target that may only be written counts as empty: each commit still checks.
@@ -123,8 +142,7 @@ impl Walk<'_, '_> {
             let is_due = !new.is_empty() && find(name).is_none() && !walk.made.contains(&own);
             if is_due && walk.transfer.makes(url, status) {
                 new.push((own, status.mode));
-                new.retain(|(url, _)| walk.made.insert(url.clone()));
-                walk.make_folders(new)?;
+                walk.make_ahead(new)?;
             }
             let found = find(name).map(|index| {
                 present[index].has_source = true;
@@ -248,5 +266,31 @@ impl Walk<'_, '_> {
             (rules.access.place(&url), NewMode::choose(None, mode.map(|mode| mode | 0o700)))
         });
         storage::make_directories(&folders.collect::<Vec<_>>())
+    }
+}
+
+/// Finding what is at a source's target.
+#[derive(Deserialize, Serialize)]
+pub struct TargetLook {
+    access: Access,
+    workers: u32,
+}
+
+impl Chore for TargetLook {
+    type Item = ();
+    type Outcome = Option<(EntryKind, Existing)>;
+
+    fn run(&self, url: &str, (): &()) -> Result<Self::Outcome> {
+        let at = self.access.place(url);
+        match storage::get_status(&at).or_missing() {
+            Err(error) if error.kind == ErrorKind::Denied => {
+                Ok(storage::get_kind(&at)?.map(|kind| (kind, Existing::default())))
+            }
+            status => Ok(status?.map(|status| (status.kind, Existing::of(&status)))),
+        }
+    }
+
+    fn workers(&self) -> u32 {
+        self.workers
     }
 }

@@ -12,6 +12,7 @@ mod faults;
 mod file_servers;
 mod hdfs;
 mod manual;
+mod many;
 mod mishaps;
 mod proxy;
 mod secure;
