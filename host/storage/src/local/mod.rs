@@ -78,7 +78,7 @@ impl Backend for LocalDisk {
     }
 
     async fn status(&self, at: &Location) -> Result<Status> {
-        on(at, |at| Slot::follow(at, false)?.status().map_err(failed(at))).await
+        on(at, |at| Ok(status::from(&Slot::look(at, false)?.1.map_err(failed(at))?))).await
     }
 
     async fn check_writable(&self, folder: &Location) -> Result<()> {

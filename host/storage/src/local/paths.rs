@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, ReadDir};
+use cap_std::fs::{Dir, Metadata, ReadDir};
 use rustix::fs::{AtFlags, OFlags, RenameFlags};
 use rustix::io::Errno;
 
@@ -30,12 +30,22 @@ impl Slot {
 
     /// What the entry leads to, if it is a link.
     pub fn follow(at: &Location, make_folders: bool) -> Result<Self> {
+        Self::look(at, make_folders).map(|(slot, _)| slot)
+    }
+
+    /// The same, with what is there.
+    pub fn look(at: &Location, make_folders: bool) -> Result<(Self, io::Result<Metadata>)> {
         let mut path = PathBuf::from(at.path());
         let is_trusted = at.names().count() <= trusted_depth(at.fence());
         let at = &if is_trusted { at.clone().fenced(Fence::None) } else { at.clone() };
         for _ in 0..MAX_LINKS {
             let slot = Self::find(at, &path, make_folders).map_err(failed(at))?;
-            let Ok(target) = slot.folder.read_link_contents(&slot.name) else { return Ok(slot) };
+            let found = slot.folder.symlink_metadata(&slot.name);
+            let link = found.as_ref().ok().filter(|found| found.is_symlink());
+            let Some(target) = link.and_then(|_| slot.folder.read_link_contents(&slot.name).ok())
+            else {
+                return Ok((slot, found));
+            };
             match at.fence() {
                 Fence::None => {}
                 Fence::Beneath(_) if target.is_relative() => {}

@@ -16,7 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::lane::briefly;
 use super::paths::{Slot, failed, open_in};
-use super::{blocking, open_regular, permission_bits};
+use super::{blocking, open_regular, permission_bits, status};
 use crate::{Appender, Error, ErrorKind, Location, OrMissing, Result, Upload, UploadOptions};
 
 /// Chunks are gathered up to this size, so that a small file costs one hop to a blocking thread.
@@ -156,10 +156,9 @@ impl StagedFile {
 
 impl LocalUpload {
     pub fn start(at: &Location, mut options: UploadOptions) -> Result<Self> {
-        let target = Slot::follow(at, true)?;
-        let existing = target.status().map_err(failed(at)).or_missing()?;
-        options.mode = options.mode_over(at, existing.as_ref())?;
-        let replaced = existing.and_then(|_| target.folder.symlink_metadata(&target.name).ok());
+        let (target, found) = Slot::look(at, true)?;
+        let replaced = found.map_err(failed(at)).or_missing()?;
+        options.mode = options.mode_over(at, replaced.as_ref().map(status::from).as_ref())?;
         let replaces = replaced.map(|old| (old.uid(), old.gid()));
         let staged =
             StagedFile { at: at.clone(), target, options, replaces, file: None, length: 0 };
