@@ -347,9 +347,10 @@ impl Protocol for Ftp {
         })
     }
 
-    /// Most servers replace without asking, so a racing writer can slip in after the check.
+    /// Most servers replace without asking, so another client can slip in after the check.
     async fn rename(&self, from: &Location, to: &Location, condition: Condition) -> Result<()> {
         check_new_name(to)?;
+        let _reserved = self.pool.reserve(to).await;
         if condition == Condition::IfAbsent && self.look_up(to, false).await.or_missing()?.is_some()
         {
             return Err(Error::already_exists(to));

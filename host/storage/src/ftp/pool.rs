@@ -1,7 +1,8 @@
 //! Logged-in control connections. Each carries one command or transfer at a time.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -10,7 +11,7 @@ use suppaftp::tokio::{AsyncRustlsConnector, AsyncRustlsFtpStream};
 use suppaftp::types::{FileType, Response};
 use suppaftp::{FtpError, FtpResult, Mode, Status};
 use tokio::net::TcpStream;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, OwnedMutexGuard, Semaphore};
 use tokio_rustls::rustls::client::Resumption;
 use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
@@ -33,6 +34,7 @@ pub(super) struct Pool {
     idle: Mutex<Vec<(Link, Instant)>>,
     returned: Notify,
     logging_in: Semaphore,
+    names: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
     open: Arc<AtomicUsize>,
 }
 
@@ -60,12 +62,14 @@ impl Pool {
             idle: Mutex::default(),
             returned: Notify::new(),
             logging_in: Semaphore::new(4),
+            names: Mutex::default(),
             open: Arc::default(),
         })
     }
 
     /// There is no fixed maximum, because a copy within the server needs two connections at once.
-    /// A server that has a maximum says so, and then callers wait for one another.
+    /// A server that has a maximum says so, some by refusing the login, and then callers wait for
+    /// one another.
     pub async fn take(&self) -> Result<Link> {
         let (started, mut pause) = (Instant::now(), PATIENCE);
         loop {
@@ -87,8 +91,10 @@ impl Pool {
             };
             match self.log_in().await {
                 Err(error)
-                    if error.kind == ErrorKind::Unavailable
-                        && self.open.load(Relaxed) > 0
+                    if matches!(
+                        error.kind,
+                        ErrorKind::Unavailable | ErrorKind::Unauthenticated
+                    ) && self.open.load(Relaxed) > 0
                         && started.elapsed() < self.options.idle_timeout =>
                 {
                     pause = (pause * 2).min(MAX_IDLE);
@@ -96,6 +102,20 @@ impl Pool {
                 outcome => return outcome,
             }
         }
+    }
+
+    /// Keeps this client's other callers from a name, in any letter case, since a server may
+    /// ignore that.
+    pub async fn reserve(&self, at: &Location) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut names = self.names.lock();
+            names.retain(|_, lock| lock.strong_count() > 0);
+            let known = names.entry(at.path().to_lowercase()).or_default();
+            let lock = known.upgrade().unwrap_or_default();
+            *known = Arc::downgrade(&lock);
+            lock
+        };
+        lock.lock_owned().await
     }
 
     fn take_idle(&self) -> Option<Link> {
