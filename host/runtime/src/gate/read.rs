@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use howdah_storage::{
-    ByteStream, Capabilities, Checksum, EntryKind, FileReader, Login, OrMissing, Result, Scheme, Status,
-    Summary,
+    ByteStream, Capabilities, Checksum, EntryKind, FileReader, Login, OrMissing, Result, Scheme,
+    Status, Summary,
 };
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;

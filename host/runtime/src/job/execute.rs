@@ -1,6 +1,7 @@
 //! Running a plan's chains, for real or as a preview.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -15,6 +16,9 @@ use super::{
 };
 use crate::OperationKind;
 use crate::pipeline::{Plan, PlannedChain, PlannedStep};
+
+/// How long a failed job waits for its output to take what was sent before.
+const LAST_OUTPUT_TIME: Duration = Duration::from_secs(2);
 
 type Input = BoxStream<'static, Result<Message>>;
 
@@ -136,10 +140,16 @@ pub(super) async fn run_steps(
             run_step(step, std::mem::replace(&mut input, receiver), on_listening.take(), sender);
         running.spawn(fairly(chain.job.account.share.clone(), step));
     }
-    if let Some(Err(error)) =
-        chain.stopped.run_until_cancelled(deliver(&chain, input, output)).await
-    {
-        chain.fail(error.into());
+    let too_late = async {
+        chain.stopped.cancelled().await;
+        drop(tokio::time::timeout(LAST_OUTPUT_TIME, chain.job.cancel.cancelled()).await);
+    };
+    tokio::select! {
+        biased;
+        () = too_late => {}
+        delivered = deliver(&chain, input, output) => {
+            delivered.unwrap_or_else(|error| chain.fail(error.into()));
+        }
     }
     while let Some(ended) = running.join_next().await {
         ended.unwrap_or_else(|panic| {
@@ -168,12 +178,19 @@ async fn run_step(
     context.workers.finish().await;
 }
 
+/// Headers that were sent before a failure still arrive, since they may tell of files that are gone.
 async fn deliver(chain: &Chain, mut messages: Receiver, output: &mut dyn Output) -> Result<()> {
     while let Some(message) = messages.recv().await.ok_or_else(cancelled)? {
-        match output.message_as_json(&message.header, message.body).await {
+        let has_body = message.body.is_some();
+        let delivering = output.message_as_json(&message.header, message.body);
+        let delivered = match has_body {
+            true => chain.stopped.run_until_cancelled(delivering).await.ok_or_else(cancelled)?,
+            false => delivering.await,
+        };
+        match delivered {
             Err(_) if message.has_failed.load(Relaxed) => chain.ensure_running()?,
             delivered => delivered?,
         }
     }
-    output.end().await
+    chain.stopped.run_until_cancelled(output.end()).await.ok_or_else(cancelled)?
 }
