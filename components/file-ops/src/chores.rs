@@ -73,9 +73,7 @@ impl<C: Chore> Chores<'_, C> {
             self.finish()?;
         }
         self.lone.take().map_or(Ok(()), |(url, item)| self.spawn(url, item))?;
-        while self.running.len() >= 2 * workers {
-            self.take_oldest()?;
-        }
+        self.wait_for_fewer_than(2 * workers)?;
         if self.running.is_empty() {
             self.lone = Some((url, item));
             return Ok(());
@@ -95,7 +93,11 @@ impl<C: Chore> Chores<'_, C> {
             let outcome = self.chore.run(&url, &item);
             return (self.take)(&url, item, outcome);
         }
-        while !self.running.is_empty() {
+        self.wait_for_fewer_than(1)
+    }
+
+    pub fn wait_for_fewer_than(&mut self, count: usize) -> Result<()> {
+        while self.running.len() >= count {
             self.take_oldest()?;
         }
         Ok(())

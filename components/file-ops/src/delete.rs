@@ -12,6 +12,8 @@ use crate::chores::{Chore, Chores};
 use crate::dates::{Dates, Period};
 use crate::paths::{Paths, probes_its_paths};
 
+const TRASH: &str = ".Trash";
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Settings {
@@ -48,13 +50,22 @@ fn delete(message: &Message, settings: &Settings) -> Result<()> {
         skip_trash: settings.skip_trash,
         dry_run: settings.dry_run,
     };
-    let may_be_gone = settings.paths.lookup.wildcards.allow_empty;
+    let allows_empty = settings.paths.lookup.wildcards.allow_empty;
+    let origin = if allows_empty { Origin::Optional } else { Origin::Required };
+    let mut was_in_trash = false;
     settings.paths.spread(
         message,
         &removal,
         |chores, url, status| match status {
             Some(status) if removal.passes_over(&url, &status) => Ok(()),
-            _ => chores.add(url, may_be_gone),
+            _ => {
+                // Emptying the trash must not race with filling it.
+                let is_in_trash = url.split('/').any(|name| name == TRASH);
+                if std::mem::replace(&mut was_in_trash, is_in_trash) != is_in_trash {
+                    chores.finish()?;
+                }
+                chores.add(url, origin)
+            }
         },
         |url, removed| match removed {
             Removed::DatedFolder => removal.remove_within(url),
@@ -74,6 +85,15 @@ pub struct Removal {
     dry_run: bool,
 }
 
+#[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq)]
+pub enum Origin {
+    Required,
+    /// It may be missing.
+    Optional,
+    /// A folder's listing has selected it by its date. It may be gone by now.
+    Listed,
+}
+
 #[derive(Deserialize, Serialize)]
 pub enum Removed {
     Deleted,
@@ -85,13 +105,14 @@ pub enum Removed {
 }
 
 impl Chore for Removal {
-    /// Whether the entry may be missing.
-    type Item = bool;
+    type Item = Origin;
     type Outcome = Removed;
 
-    fn run(&self, url: &str, may_be_gone: &bool) -> Result<Removed> {
-        match self.remove_if_selected(url) {
-            Err(error) if error.kind == ErrorKind::NotFound && *may_be_gone => Ok(Removed::Nothing),
+    fn run(&self, url: &str, origin: &Origin) -> Result<Removed> {
+        match self.remove_if_selected(url, *origin) {
+            Err(error) if error.kind == ErrorKind::NotFound && *origin != Origin::Required => {
+                Ok(Removed::Nothing)
+            }
             removed => removed,
         }
     }
@@ -107,11 +128,17 @@ impl Removal {
         status.kind == EntryKind::File && matches!(self.period.includes(url, status), Ok(false))
     }
 
-    fn remove_if_selected(&self, url: &str) -> Result<Removed> {
+    fn remove_if_selected(&self, url: &str, origin: Origin) -> Result<Removed> {
         if self.period.is_all() {
             return self.remove(url, self.force);
         }
-        let status = storage::get_status(&self.access.place(url))?;
+        let status = match storage::get_status(&self.access.place(url)) {
+            // With a grant to list only the folder, its listing has to do.
+            Err(error) if error.kind == ErrorKind::Denied && origin == Origin::Listed => {
+                return self.remove(url, false);
+            }
+            status => status?,
+        };
         match status.kind {
             EntryKind::Directory => Ok(Removed::DatedFolder),
             EntryKind::File if self.period.includes(url, &status)? => self.remove(url, false),
@@ -141,13 +168,13 @@ impl Removal {
             files::walk(&self.access, folder, &mut |found| {
                 match found.status.kind {
                     EntryKind::File if !self.passes_over(found.url, found.status) => {
-                        chores.add(found.url.into(), true)?;
+                        chores.add(found.url.into(), Origin::Listed)?;
                     }
                     EntryKind::Directory if !self.force => job::count("folders-not-entered", 1),
                     _ => {}
                 }
                 // What was just moved to the trash must not be met there again and deleted for good.
-                Ok(self.force && files::base_name(found.url) != ".Trash")
+                Ok(self.force && files::base_name(found.url) != TRASH)
             })
         };
         self.spread(search, |url, _, removed| tell(url, removed?))

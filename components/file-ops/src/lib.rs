@@ -8,7 +8,6 @@ mod dates;
 mod delete;
 mod distcp;
 mod inspect;
-mod lines;
 mod moving;
 mod paths;
 mod read;
@@ -59,6 +58,7 @@ fn run_task(work: Work) -> Result<serde_json::Value> {
         serve::<delete::Removal>,
         serve::<inspect::Counting>,
         serve::<moving::Rename>,
+        serve::<moving::Carry>,
         serve::<transfer::Finish>,
         serve::<transfer::StrayCheck>,
         serve::<transfer::TargetLook>,

@@ -3,17 +3,17 @@
 use howdah_sdk::files::{self, Access};
 use howdah_sdk::messages::{self, Message};
 use howdah_sdk::storage::{self, Condition, EntryKind, Status};
-use howdah_sdk::{Error, ErrorKind, Result, Verb};
+use howdah_sdk::{Error, ErrorKind, Result, Verb, job, tasks};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::chores::{Chore, Chores};
+use crate::chores::{AT_ONCE, Chore, Chores};
 use crate::copy::shell_layout;
 use crate::paths::{Lookup, OneOrMany, source_status};
 use crate::transfer::{
-    Event, Fate, Layout, OnExisting, Preserve, Report, Rules, Transfer, name_clash, needed_for,
-    refuse_into_itself,
+    Existing, Facts, HEAVY_BYTES, Item, Layout, OnExisting, Preserve, Report, Rules, Transfer,
+    copy_file, heavy_at_once, name_clash, needed_for, refuse_into_itself,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -71,46 +71,32 @@ fn move_all(message: &Message, settings: &Settings) -> Result<()> {
         return Err(name_clash(one, other, &target_of(one)));
     }
     let rename = Rename { access: lookup.access.clone(), overwrite: settings.overwrite };
-    let (report, mut files) = (|error: Error| message.ticket.report(&error), Vec::new());
     let feed = |renames: &mut Chores<Rename>| {
         sources.iter().try_for_each(|url| renames.add(url.clone(), target_of(url)))
     };
-    rename.spread(feed, |url, target, unmoved| {
-        let moved = unmoved.and_then(|unmoved| match unmoved {
-            None => tell(url, &target),
-            Some(status) if status.kind == EntryKind::Directory => {
-                rename.move_folder(url, status, &target)
-            }
-            Some(status) => {
-                files.push((url.to_owned(), status));
-                Ok(())
-            }
-        });
-        moved.or_else(report)
+    let report = |error: Error| message.ticket.report(&error);
+    let (carry, mut files) = (Carry::new(&rename, &destination)?, Vec::new());
+    let is_serial = tasks::set_workers(AT_ONCE) == 1;
+    rename.spread(feed, |url, target, outcome| match outcome {
+        Ok(Some(Unmoved { status, is_taken })) if status.kind == EntryKind::File => {
+            let (facts, existing) =
+                (Facts::of(&status, &carry.0), is_taken.then(Existing::default));
+            files.push(Item { source: url.into(), target, facts, existing });
+            if is_serial { carry.files(&mut files, &report) } else { Ok(()) }
+        }
+        outcome => {
+            carry.files(&mut files, &report)?;
+            let moved = outcome.and_then(|unmoved| {
+                unmoved.map_or(Ok(()), |unmoved| carry.folder(url, unmoved.status, &target))
+            });
+            moved.and_then(|()| tell(url, &target)).or_else(report)
+        }
     })?;
-    if files.is_empty() {
-        return Ok(());
-    }
-    let mut transfer = rename.transfer(files, &destination)?;
-    transfer.rules.keeps_events = true;
-    transfer.layout = if layout == Layout::ByName { layout } else { Layout::AsDestination };
-    let hear = |Event { result, source, target, .. }: &Event| {
-        let url = source.as_deref().unwrap_or_default();
-        if *result == Fate::Failed { report(left_behind(1, url)) } else { tell(url, target) }
-    };
-    transfer.run_telling(Report::default(), hear).map(drop)
+    carry.files(&mut files, &report)
 }
 
 fn tell(url: &str, target: &str) -> Result<()> {
     messages::emit(&json!({"source": url, "path": target}), None)
-}
-
-fn left_behind(count: u64, url: &str) -> Error {
-    Error::new(
-        ErrorKind::Other,
-        format!("{count} files of {url} were not moved"),
-        "See the errors before this one.",
-    )
 }
 
 /// Moving an entry within its store.
@@ -120,16 +106,24 @@ pub struct Rename {
     overwrite: bool,
 }
 
+/// A source that must be copied instead.
+#[derive(Deserialize, Serialize)]
+pub struct Unmoved {
+    status: Status,
+    /// Whether something is at its target.
+    is_taken: bool,
+}
+
 impl Chore for Rename {
     /// The target.
     type Item = String;
-    /// The status of a source that must be copied instead.
-    type Outcome = Option<Status>;
+    type Outcome = Option<Unmoved>;
 
-    fn run(&self, url: &str, target: &String) -> Result<Option<Status>> {
+    fn run(&self, url: &str, target: &String) -> Result<Option<Unmoved>> {
         let (from, to) = (self.access.place(url), self.access.place(target));
         refuse_into_itself(&from, &to)?;
-        if storage::get_kind(&to)? == Some(EntryKind::Directory) {
+        let present = storage::get_kind(&to)?;
+        if present == Some(EntryKind::Directory) {
             return Err(Error::new(
                 ErrorKind::AlreadyExists,
                 format!("the folder {target} already exists"),
@@ -140,39 +134,81 @@ impl Chore for Rename {
         let condition = if self.overwrite { Condition::ReplaceOthers } else { Condition::IfAbsent };
         match storage::rename(&from, &to, condition) {
             Err(error) if error.kind == ErrorKind::Unsupported => {
-                source_status(&self.access, url).map(Some)
+                let status = source_status(&self.access, url)?;
+                Ok(Some(Unmoved { status, is_taken: present.is_some() }))
             }
             renamed => renamed.map(|()| None),
         }
     }
 
-    fn has_changed(unmoved: &Option<Status>) -> bool {
+    fn has_changed(unmoved: &Option<Unmoved>) -> bool {
         unmoved.is_none()
     }
 }
 
-impl Rename {
-    fn move_folder(&self, url: &str, status: Status, target: &str) -> Result<()> {
-        match self.transfer(vec![(url.into(), status)], target)?.run(Report::default())?.failed {
-            0 => tell(url, target),
-            failed => Err(left_behind(failed, url)),
-        }
+/// Moving by a copy.
+#[derive(Deserialize, Serialize)]
+pub struct Carry(Rules);
+
+impl Chore for Carry {
+    type Item = Item;
+    type Outcome = ();
+
+    fn run(&self, _: &str, item: &Item) -> Result<()> {
+        copy_file(&self.0, item)
     }
 
-    fn transfer(&self, sources: Vec<(String, Status)>, destination: &str) -> Result<Transfer> {
-        let can = storage::get_capabilities(&self.access.place(destination))?;
-        let rules = Rules {
-            access: self.access.clone(),
-            on_existing: if self.overwrite { OnExisting::Overwrite } else { OnExisting::Fail },
+    fn has_changed((): &()) -> bool {
+        true
+    }
+}
+
+impl Carry {
+    fn new(Rename { access, overwrite }: &Rename, destination: &str) -> Result<Self> {
+        let can = storage::get_capabilities(&access.place(destination))?;
+        Ok(Self(Rules {
+            access: access.clone(),
+            on_existing: if *overwrite { OnExisting::Overwrite } else { OnExisting::Fail },
             preserve: [Preserve::Permission, Preserve::Times]
                 .into_iter()
                 .filter(|what| can.contains(needed_for(*what)))
                 .collect(),
             is_move: true,
             // A validation run only pretends to write, so there would be nothing to verify.
-            is_dry_run: howdah_sdk::job::validating(),
+            is_dry_run: job::validating(),
             ..Rules::default()
+        }))
+    }
+
+    fn files(&self, files: &mut Vec<Item>, report: &impl Fn(Error) -> Result<()>) -> Result<()> {
+        files.iter().for_each(|file| job::expect(1, file.facts.length));
+        let feed = |chores: &mut Chores<Self>| {
+            files.drain(..).try_for_each(|file| {
+                if file.facts.length >= HEAVY_BYTES {
+                    chores.wait_for_fewer_than(heavy_at_once())?;
+                }
+                chores.add_in_any_order(file.source.clone(), file)
+            })
         };
-        Ok(Transfer { sources, destination: destination.into(), rules, ..Transfer::default() })
+        self.spread(feed, |url, file, moved| {
+            moved.and_then(|()| tell(url, &file.target)).or_else(report)
+        })
+    }
+
+    fn folder(&self, url: &str, status: Status, target: &str) -> Result<()> {
+        let transfer = Transfer {
+            sources: vec![(url.into(), status)],
+            destination: target.into(),
+            rules: self.0.clone(),
+            ..Transfer::default()
+        };
+        match transfer.run(Report::default())?.failed {
+            0 => Ok(()),
+            failed => Err(Error::new(
+                ErrorKind::Other,
+                format!("{failed} files of {url} were not moved"),
+                "See the errors before this one.",
+            )),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The `path` and `sources` settings: locations or patterns.
 
-use howdah_sdk::files::{Access, Located, Wildcards};
+use howdah_sdk::files::{Access, Found, Located, Wildcards};
 use howdah_sdk::messages::Message;
 use howdah_sdk::storage::{self, EntryKind, File, Status};
 use howdah_sdk::{Error, ErrorKind, Result, Verb};
@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::chores::{AT_ONCE, Chore, Chores};
-use crate::lines::{Lines, for_each_line};
+
+/// Of further matches only the URL is kept, to save memory.
+const MAX_KEPT_STATUSES: usize = 50_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
@@ -48,15 +50,16 @@ impl Lookup {
     /// done to them.
     pub fn expand(&self, located: Located) -> Result<Matches> {
         let pattern = match located {
-            Located::One(url) => return Ok(Matches::One(url)),
+            Located::One(url) => return Ok(Matches(vec![(url, None)])),
             Located::Many(pattern) => pattern,
         };
-        let mut lines = Lines::new();
+        let mut matches = Vec::new();
         pattern.expand(&self.access, &mut |found| {
-            let is_link = found.status.kind == EntryKind::Other;
-            lines.push(&(found.url, Some(found.status).filter(|_| !is_link))).map(|()| true)
+            let is_kept = matches.len() < MAX_KEPT_STATUSES && is_whole(&found);
+            matches.push((found.url.to_owned(), is_kept.then(|| found.status.clone().into())));
+            Ok(true)
         })?;
-        Ok(Matches::Many(lines))
+        Ok(Matches(matches))
     }
 
     /// Each source with its status. One that is missing fails them all.
@@ -80,11 +83,20 @@ impl Lookup {
     }
 }
 
-/// What one location or pattern stands for.
-pub enum Matches {
-    One(String),
-    Many(Lines),
+/// Whether a listing has told all that asking would. It does not of a link, of a mount point, which
+/// it gives no mode, nor on SMB, where it lacks access times.
+fn is_whole(Found { url, status, .. }: &Found) -> bool {
+    match status.kind {
+        _ if url.starts_with("smb:") => false,
+        EntryKind::File => true,
+        EntryKind::Directory => status.mode.is_some(),
+        EntryKind::Other => false,
+    }
 }
+
+/// What one location or pattern stands for. It is not spooled, since a delete must work on a full
+/// disk.
+pub struct Matches(Vec<(String, Option<Box<Status>>)>);
 
 impl Matches {
     /// Gives each URL, with its status if a listing has told that.
@@ -92,12 +104,7 @@ impl Matches {
         self,
         mut visit: impl FnMut(String, Option<Status>) -> Result<()>,
     ) -> Result<()> {
-        match self {
-            Self::One(url) => visit(url, None),
-            Self::Many(mut lines) => {
-                for_each_line(&lines.read(0, u64::MAX)?, |(url, status)| visit(url, status))
-            }
-        }
+        self.0.into_iter().try_for_each(|(url, status)| visit(url, status.map(|status| *status)))
     }
 }
 

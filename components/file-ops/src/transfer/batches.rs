@@ -4,8 +4,8 @@ use howdah_sdk::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::lines::Lines;
 use super::manifest::{Item, Next, Piece, Rules};
-use crate::lines::Lines;
 
 /// A file of this size keeps buffers of its own busy.
 pub const HEAVY_BYTES: u64 = 4 << 20;

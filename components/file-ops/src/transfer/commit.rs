@@ -7,9 +7,9 @@ use howdah_sdk::{Error, ErrorKind, OrMissing, Result, Source, Spool, job, messag
 use serde::{Deserialize, Serialize};
 
 use super::file::preserve;
+use super::lines::for_each_line;
 use super::manifest::{Counts, Ending, Event, Fate, Finishing, Piece, Rules, Tally};
-use crate::chores::{Chore, Chores};
-use crate::lines::for_each_line;
+use crate::chores::{AT_ONCE, Chore, Chores};
 
 /// What is told of each file.
 #[derive(Default)]
@@ -134,10 +134,13 @@ impl Commit {
                 Finishing::Folder(item) => chores.add(item.target.clone(), line),
             })
         };
-        Finish(rules.clone()).spread(feed, |_, line, finished| match (finished?, line) {
-            ((), Finishing::Delete(url, files)) => self.note_deleted(url, files),
-            ((), Finishing::Folder(_)) => Ok(()),
-        })?;
+        Finish { rules: rules.clone(), workers: ending.maps.unwrap_or(AT_ONCE) }.spread(
+            feed,
+            |_, line, finished| match (finished?, line) {
+                ((), Finishing::Delete(url, files)) => self.note_deleted(url, files),
+                ((), Finishing::Folder(_)) => Ok(()),
+            },
+        )?;
         ending
             .staged_folder
             .iter()
@@ -179,14 +182,17 @@ impl Commit {
 
 /// Doing one line of what is left.
 #[derive(Deserialize, Serialize)]
-pub struct Finish(Rules);
+pub struct Finish {
+    rules: Rules,
+    workers: u32,
+}
 
 impl Chore for Finish {
     type Item = Finishing;
     type Outcome = ();
 
     fn run(&self, _: &str, line: &Finishing) -> Result<()> {
-        let Self(rules) = self;
+        let rules = &self.rules;
         let delete = |url, is_recursive, to_trash| {
             storage::delete(&rules.access.place(url), is_recursive, to_trash).or_missing().map(drop)
         };
@@ -203,6 +209,10 @@ impl Chore for Finish {
 
     fn has_changed((): &()) -> bool {
         true
+    }
+
+    fn workers(&self) -> u32 {
+        self.workers
     }
 }
 

@@ -10,8 +10,8 @@ use howdah_sdk::storage::{
 use howdah_sdk::tasks::Work;
 use howdah_sdk::{Error, ErrorKind, OrMissing, Result, Source, job, same_bytes};
 
+use super::lines::for_each_line;
 use super::manifest::{Event, Existing, Fate, Item, OnExisting, Preserve, Rules, Tally};
-use crate::lines::for_each_line;
 
 /// Hadoop's: three more tries, the first after half a second.
 const RETRY_PAUSES_MS: [u64; 3] = [500, 1000, 2000];
@@ -26,19 +26,8 @@ thread_local! {
 pub fn copy_batch(work: Work) -> Result<Tally> {
     let (rules, mut tally): (Rules, _) = (work.request()?, Tally::default());
     for_each_line(&work.input.ok_or_else(|| Error::bug("a batch has no files"))?, |item: Item| {
-        let (source, target) = (rules.access.place(&item.source), rules.access.place(&item.target));
-        let copy = FileCopy {
-            rules: &rules,
-            item: &item,
-            source,
-            target,
-            has_source_failed: Cell::new(false),
-        };
-        let outcome = copy.run();
-        job::advance(
-            1,
-            if matches!(outcome, Ok((Fate::Copied, _))) { 0 } else { item.facts.length },
-        );
+        let copy = FileCopy::new(&rules, &item);
+        let outcome = copy.run_and_count();
         match outcome {
             Ok((result, bytes)) => tally.note(
                 &rules,
@@ -63,6 +52,11 @@ pub fn copy_batch(work: Work) -> Result<Tally> {
     Ok(tally)
 }
 
+/// One file, outside any plan.
+pub fn copy_file(rules: &Rules, item: &Item) -> Result<()> {
+    FileCopy::new(rules, item).run_and_count().map(drop)
+}
+
 fn retrying<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
     RETRY_PAUSES_MS.iter().fold(attempt(), |outcome, pause| match outcome {
         Err(error) if error.kind == ErrorKind::Unavailable => {
@@ -82,7 +76,19 @@ struct FileCopy<'a> {
     has_source_failed: Cell<bool>,
 }
 
-impl FileCopy<'_> {
+impl<'a> FileCopy<'a> {
+    fn new(rules: &'a Rules, item: &'a Item) -> Self {
+        let (source, target) = (rules.access.place(&item.source), rules.access.place(&item.target));
+        Self { rules, item, source, target, has_source_failed: Cell::new(false) }
+    }
+
+    fn run_and_count(&self) -> Result<(Fate, u64)> {
+        let outcome = self.run();
+        let is_counted = matches!(outcome, Ok((Fate::Copied, _)));
+        job::advance(1, if is_counted { 0 } else { self.item.facts.length });
+        outcome
+    }
+
     fn run(&self) -> Result<(Fate, u64)> {
         let is_wanted = self
             .item

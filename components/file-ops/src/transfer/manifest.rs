@@ -225,6 +225,7 @@ pub enum Finishing {
 #[derive(Default, Deserialize, Serialize)]
 pub struct Ending {
     pub rules: Rules,
+    pub maps: Option<u32>,
     pub batches: u64,
     /// Of the planning itself.
     pub tally: Tally,
@@ -245,15 +246,6 @@ pub enum Piece {
     /// Of one batch.
     Tally(Tally),
     End(Ending),
-}
-
-impl Piece {
-    pub fn events(&self) -> &[Event] {
-        match self {
-            Self::Batch { .. } => &[],
-            Self::Tally(tally) | Self::End(Ending { tally, .. }) => &tally.events,
-        }
-    }
 }
 
 /// Takes the pieces of a transfer, each with its body.

@@ -6,10 +6,14 @@ use howdah_sdk::{Result, Source, job};
 use super::manifest::{Next, Piece};
 use crate::chores::AT_ONCE;
 
+/// Large files are limited by bandwidth, not by waiting, and each holds megabytes of buffers.
+pub fn heavy_at_once() -> usize {
+    job::cores().clamp(4, 16) as usize
+}
+
 pub struct Maps {
     running: Vec<(Task, bool)>,
     capacity: usize,
-    /// Large files are limited by bandwidth, not by waiting, and each holds megabytes of buffers.
     heavy_capacity: usize,
 }
 
@@ -19,11 +23,7 @@ impl Maps {
         Self {
             running: Vec::new(),
             capacity,
-            heavy_capacity: if maps.is_some() {
-                capacity
-            } else {
-                job::cores().clamp(4, 16) as usize
-            },
+            heavy_capacity: if maps.is_some() { capacity } else { heavy_at_once() },
         }
     }
 

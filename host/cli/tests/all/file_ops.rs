@@ -223,3 +223,12 @@ fn a_step_with_one_worker_does_nothing_after_its_first_failure() {
     desk.run(pipeline, &[], "").fails(1, &["not empty"]);
     assert_eq!(desk.files("d"), ["b/kept", "c", "d"]);
 }
+
+#[test]
+fn a_pattern_with_many_matches_needs_no_room_on_disk() {
+    let desk = Desk::new().with_env("HOWDAH_CONFIG", "howdah.toml");
+    desk.put("blocked", "").put_text("howdah.toml", "state-dir = '@/blocked/state'");
+    (0..2000).for_each(|number| _ = desk.put(&format!("d/{number:0200}"), ""));
+    desk.howdah(&["rm", "d/*"]).ok();
+    assert!(desk.files("d").is_empty());
+}

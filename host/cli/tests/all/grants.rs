@@ -174,3 +174,14 @@ fn mistakes_in_the_configuration_name_the_line() {
             .fails(2, &words);
     }
 }
+
+#[test]
+fn listing_a_folder_is_enough_to_delete_its_files_by_date() {
+    let desk = tenant(&[
+        ("file-ops", "allow = ['list']", "@/data/in"),
+        ("file-ops", "allow = ['delete']", "@/data/in/*"),
+    ]);
+    desk.put("data/in/a", "").put("data/in/b", "");
+    as_acme(&desk, &["rm", "data/in", "--before", "2999-01-01"]).ok();
+    assert!(desk.files("data").is_empty());
+}

@@ -18,7 +18,7 @@ use super::file::needed_for;
 use super::manifest::{Ending, Existing, Next, Piece, Rules};
 use crate::chores::AT_ONCE;
 use crate::dates::Period;
-use crate::lines::Lines;
+use crate::transfer::lines::Lines;
 
 /// Where the sources go.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -115,6 +115,7 @@ impl Transfer {
         let staged_folder = is_staged.then(|| self.destination.clone());
         let ending = Ending {
             rules: self.rules.clone(),
+            maps: self.maps,
             batches,
             max_delete: self.max_delete,
             staged_folder,

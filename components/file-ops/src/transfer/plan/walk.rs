@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Layout, Present, Transfer};
 use crate::chores::Chore;
-use crate::lines::Lines;
 use crate::transfer::batches::Batches;
+use crate::transfer::lines::Lines;
 use crate::transfer::manifest::{Ending, Existing, Facts, Finishing, Item};
 
 /// Deeper than any real tree. It ends a copy that has met itself under another name.

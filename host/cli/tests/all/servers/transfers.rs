@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::hdfs::Cluster;
 use super::proxy::FlakyHdfs;
-use super::{fact, hadoop_xml};
+use super::{fact, hadoop_xml, unique_name};
 use crate::distcp::counts;
 use crate::support::{MIB, Run, noise, wait_until};
 
@@ -48,6 +48,26 @@ fn what_is_deleted_goes_to_the_trash() {
     assert_eq!(cluster.names(), ["kept"]);
     assert_eq!(cluster.fs(&["-cat", &format!("{trash}/*")]).ok().text(), "firstsecondthird");
     desk.howdah(&["rm", "-r", fact("/hadoop/url")]).fails(1, &["root"]);
+}
+
+#[test]
+fn what_is_deleted_after_the_trash_was_emptied_is_in_the_trash() {
+    let mut cluster = Cluster::new();
+    let user = unique_name(&cluster.desk);
+    let [home, folder] = [format!("/user/{user}"), cluster.path.clone()];
+    cluster.fs(&["-mkdir", "-p", &home, &folder]).ok();
+    cluster.fs(&["-chown", &user, &home, &folder]).ok();
+    cluster.desk.environment.push(("HADOOP_USER_NAME".into(), user));
+    let (desk, trash) = (&cluster.desk, format!("{}{home}/.Trash", fact("/hadoop/url")));
+    (0..20).for_each(|number| _ = desk.put(&format!("in/{number}"), "x"));
+    desk.howdah(&["cp", "in", &cluster.url("in")]).ok();
+    desk.howdah(&["rm", &cluster.url("in/0")]).ok();
+    let files: Vec<_> = (1..20).map(|number| cluster.url(&format!("in/{number}"))).collect();
+    let command: Vec<_> =
+        ["rm", "-r", &trash].into_iter().chain(files.iter().map(|f| &**f)).collect();
+    desk.howdah(&command).ok();
+    let kept = desk.howdah(&["cat", &format!("{trash}/Current{folder}/in/*")]).ok().text();
+    assert_eq!(kept, "x".repeat(19));
 }
 
 #[test]
@@ -126,6 +146,9 @@ fn hadoops_xml_gives_viewfs_mounts_the_umask_and_replication() {
         "a 640 3\nopen 666 3\n"
     );
     assert_eq!(cluster.cat("real-logs/a"), b"onetwo");
+    desk.howdah(&["chmod", "700", "viewfs://all/data"]).ok();
+    desk.howdah(&["chmod", "g+w", "viewfs://all/d*"]).ok();
+    assert_eq!(cluster.fs(&["-stat", "%a", &cluster.url("real-data")]).ok().text(), "720\n");
 }
 
 #[test]
