@@ -1,5 +1,6 @@
 """Work on servers that are 20 ms away. Inputs are laid out, and results checked, without delay."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -8,7 +9,7 @@ from pathlib import Path
 from . import file_rows, store_rows, stores
 from .harness import HOWDAH, Arguments, Command, Contender, Listing, Row
 from .proxy import Network
-from .stage import Stage
+from .stage import Stage, output
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,37 @@ def get(stage: Stage) -> Row:
     return replace(row, check=lambda: stage.check_local_folder(target, tree.digests))
 
 
+def move_matches(stage: Stage) -> Row:
+    cluster, tree, url = _cluster(stage), stage.data.forty_tree, stage.hdfs_out
+    source = stage.local_out / "inbox"
+    digests = {Path(name).name: digest for name, digest in tree.digests.items()}
+
+    def prepare() -> None:
+        source.mkdir()
+        for name in tree.digests:
+            shutil.copy(tree.folder / name, source)
+
+    def check() -> None:
+        stage.check_hdfs_folder(url, digests)
+        stage.check_local_count(source, 0)
+
+    howdah: Arguments = [stage.howdah, "mv", source / "*.bin", cluster.url(url)]
+    rclone = ["rclone", "move", "--no-check-dest", "--include", "*.bin"]
+    row = cluster.row(howdah, rclone, source, stage.remote(url), slow=True)
+    return replace(row, prepare=prepare, check=check)
+
+
+def delete_matches(stage: Stage) -> Row:
+    cluster, tree, url = _cluster(stage), stage.data.hundred_tree, f"{stage.hdfs_out}/tree"
+    howdah: Arguments = [stage.howdah, "rm", "-skipTrash", f"{cluster.url(url)}/**.bin"]
+    rclone = ["rclone", "delete", "--include", "*.bin"]
+    return replace(
+        cluster.row(howdah, rclone, stage.remote(url), slow=True),
+        prepare=lambda: output([stage.howdah, "put", tree.folder, url]),
+        check=lambda: stage.check_hdfs_folder(url, {}),
+    )
+
+
 def list_folders(stage: Stage) -> Row:
     folder = stage.data.bushy_tree.folder
     rclone = ["rclone", "lsf", "-R", "--format", "pst"]
@@ -117,6 +149,8 @@ ROWS: dict[str, Callable[[Stage], Row]] = {
     "20 ms: HDFS: write 4 KiB": write,
     "20 ms: HDFS: put 40 small files": put,
     "20 ms: HDFS: get 100 small files": get,
+    "20 ms: HDFS: move 40 matches of a pattern from disk": move_matches,
+    "20 ms: HDFS: delete 100 matches of a pattern": delete_matches,
     "20 ms: HDFS: ls -R of 105 folders": list_folders,
     "20 ms: HDFS: distcp 100 unchanged files, by content": partial(unchanged, content=True),
     "20 ms: HDFS: distcp 100 unchanged files, by size and time": partial(unchanged, content=False),
