@@ -10,29 +10,28 @@ from .operation_rows import pipeline, step
 from .stage import Stage
 
 
-def unzip(stage: Stage, archive: Archive, *, once: bool = False) -> Row:
-    out, contender = stage.local_out, partial(Contender, slow_rounds=1 if once else None)
+def unzip(stage: Stage, archive: Archive) -> Row:
+    out = stage.local_out
     return Row(
         [
-            contender(HOWDAH, [stage.howdah, "unzip", archive.path, "--to", out]),
-            contender("bsdtar -x", ["bsdtar", "-xf", archive.path, "-C", out]),
-            contender("unzip", ["unzip", "-q", archive.path, "-d", out]),
+            Contender(HOWDAH, [stage.howdah, "unzip", archive.path, "--to", out]),
+            Contender("bsdtar -x", ["bsdtar", "-xf", archive.path, "-C", out]),
+            Contender("unzip", ["unzip", "-q", archive.path, "-d", out]),
         ],
         work=file_rows.work(archive.tree),
         check=lambda: stage.check_local_folder(out, archive.digests),
     )
 
 
-def pack(stage: Stage, archive: Archive, *, once: bool = False) -> Row:
+def pack(stage: Stage, archive: Archive) -> Row:
     """All three deflate at level 6."""
     out, folder = stage.local_out / "new.zip", archive.folder
-    contender = partial(Contender, slow_rounds=1 if once else None)
     expected = {f"{folder.name}/{name}": digest for name, digest in archive.digests.items()}
     return Row(
         [
-            contender(HOWDAH, [stage.howdah, "zip", out, folder]),
-            contender("bsdtar -a -c", ["bsdtar", "-acf", out, "-C", folder.parent, folder.name]),
-            contender("zip -r", ["env", "-C", folder.parent, "zip", "-qr", out, folder.name]),
+            Contender(HOWDAH, [stage.howdah, "zip", out, folder]),
+            Contender("bsdtar -a -c", ["bsdtar", "-acf", out, "-C", folder.parent, folder.name]),
+            Contender("zip -r", ["env", "-C", folder.parent, "zip", "-qr", out, folder.name]),
         ],
         work=file_rows.work(archive.tree),
         check=lambda: stage.check_zip(out, expected),
@@ -78,21 +77,17 @@ def expressions(stage: Stage) -> Row:
     )
 
 
-# Each input, and whether unzipping it and zipping it are so slow that they are timed once.
-SHAPES: dict[str, tuple[Callable[[Data], Archive], bool, bool]] = {
-    "64 MiB of incompressible data": (lambda data: data.noise_zip, False, True),
-    "one entry of 255 MB": (lambda data: data.one_entry_zip, False, True),
-    "100,000 tiny entries": (lambda data: data.tiny_zip, True, True),
-    "a tree 100 folders deep": (lambda data: data.deep_zip, False, False),
-    "2,000 long names": (lambda data: data.long_names_zip, False, False),
+SHAPES: dict[str, Callable[[Data], Archive]] = {
+    "64 MiB of incompressible data": lambda data: data.noise_zip,
+    "one entry of 255 MB": lambda data: data.one_entry_zip,
+    "100,000 tiny entries": lambda data: data.tiny_zip,
+    "a tree 100 folders deep": lambda data: data.deep_zip,
+    "2,000 long names": lambda data: data.long_names_zip,
 }
 
 
 def _shaped(stage: Stage, shape: str, *, packing: bool) -> Row:
-    archive, unzip_once, zip_once = SHAPES[shape]
-    if packing:
-        return pack(stage, archive(stage.data), once=zip_once)
-    return unzip(stage, archive(stage.data), once=unzip_once)
+    return (pack if packing else unzip)(stage, SHAPES[shape](stage.data))
 
 
 ROWS: dict[str, Callable[[Stage], Row]] = {
